@@ -48,6 +48,28 @@ def test_what_is_written_reads_the_same_here_and_in_yaml(extra, body):
     assert yaml.safe_load(envelope.text().split("\n---\n")[0]) == envelope.headers
 
 
+def _reading(text):
+    try:
+        return parse_envelope(text, "file")
+    except Invalid as error:
+        return str(error)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["to", "verb", "v", "id", "thread", "expires", "note"]),
+            st.sampled_from(["", "a", " a ", "1", "2", "null", "a #b", "2030-01-01", "é: '", "\t"]),
+        ),
+        max_size=3,
+    )
+)
+def test_the_short_cut_for_the_nodes_own_form_reads_what_the_long_way_does(pairs):
+    lines = [f'{key}: "{value}"\n' for key, value in [*pairs, ("to", "b"), ("verb", "note")]]
+    head = "".join(["---\n", *lines])
+    assert _reading(f"{head}---\nbody") == _reading(f"{head}# the long way\n---\nbody")
+
+
 @given(
     st.lists(st.sampled_from([*"-:\n \"'[{|>#&*\\", "---\n", "to", "to: A\n", "v"]), max_size=40)
 )

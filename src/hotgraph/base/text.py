@@ -52,15 +52,15 @@ def read_text(path: Path, limit: int, source: str = "") -> str:
     source = source or path.name
     if not path.is_file():
         raise NotFound(f"{path} is not a file; check the path.")
-    with path.open("rb") as file:
-        # Asking for the whole limit would allocate that much, for each small file.
-        size = os.fstat(file.fileno()).st_size
-        data = file.read(min(size, limit) + 1)
-        if len(data) > size:
-            data += file.read(limit + 1 - len(data))
+    data, file = bytearray(), os.open(path, os.O_RDONLY)  # a file object would cost more than this
+    try:
+        while len(data) <= limit and (part := os.read(file, 1 << 16)):
+            data += part
+    finally:
+        os.close(file)
     if len(data) > limit:
         raise Invalid(f"{source} is larger than {show_size(limit)}; make it smaller.")
-    return decode(data, source)
+    return decode(bytes(data), source)
 
 
 def being_written(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,10 +15,12 @@ from hotgraph.base.limits import ENVELOPE_BYTES, ID_LENGTH, VERB_LENGTH
 from hotgraph.base.stored import check_version
 from hotgraph.base.text import read_text, unix_lines
 from hotgraph.base.units import show_size
-from hotgraph.mail.front_matter import read_front_matter, write_front_matter
+from hotgraph.mail.front_matter import read_front_matter, read_simple, write_front_matter
 
 ASK, REPORT, NOTE, PROPOSE = "ASK", "REPORT", "NOTE", "PROPOSE"
 RESULT, BOUNCE = "RESULT", "BOUNCE"  # only the node writes these
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+_VERB = re.compile(r"[^\W\d_][\w-]*")
 
 
 class Envelope(msgspec.Struct, frozen=True):
@@ -70,7 +73,7 @@ class Envelope(msgspec.Struct, frozen=True):
 
 def parse_id(text: str) -> str:
     """Ids and threads name files, so they are held to characters that are safe there."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", text) or len(text) > ID_LENGTH:
+    if not _ID.fullmatch(text) or len(text) > ID_LENGTH:
         raise Invalid(
             f"{quoted(text)} is not an id; use up to {ID_LENGTH} letters, digits, dots and hyphens."
         )
@@ -83,7 +86,7 @@ def bounce_id(envelope_id: str) -> str:
 
 
 def parse_verb(text: str) -> str:
-    if not re.fullmatch(r"[^\W\d_][\w-]*", verb := text.upper()) or len(verb) > VERB_LENGTH:
+    if not _VERB.fullmatch(verb := text.upper()) or len(verb) > VERB_LENGTH:
         raise Invalid(f"{quoted(text)} is not a verb; use one word, such as ASK, REPORT or NOTE.")
     return verb
 
@@ -111,13 +114,19 @@ _CHECKED: dict[str, Callable[[str], str]] = {
 }
 
 
+def _as_checked(headers: dict[str, str]) -> dict[str, str]:
+    return {key: _CHECKED.get(key, str)(value) for key, value in headers.items()}
+
+
 def draft(to: Address | str, verb: str, body: str, /, **headers: str) -> Envelope:
     given = {"to": str(to), "verb": verb} | {key: value for key, value in headers.items() if value}
-    checked = {key: _CHECKED.get(key, str)(value) for key, value in given.items()}
-    return Envelope(checked, unix_lines(body))
+    return Envelope(_as_checked(given), unix_lines(body))
 
 
 def parse_envelope(text: str, source: str) -> Envelope:
+    if (simple := read_simple(text)) and {"to", "verb"} <= simple[0].keys():
+        with suppress(Invalid):  # the long way says which line is at fault
+            return Envelope(_as_checked(simple[0]), simple[1])
     found, body = read_front_matter(text, source)
     headers = {}
     for key, header in found.items():

@@ -21,6 +21,9 @@ _HEADER = re.compile(r"""(["']?)(\w[\w. -]*+)\1\s*+:(.*)""")
 _COMMENT = re.compile(r"(?<!\S)#(?![0-9A-Fa-f]{6}\b)")  # `SCOUT #1c40dc` is a slip in an address
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _PLAIN_KEY = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][a-z0-9_.-]*")
+_KEY = re.compile(r"\w(?:[\w. -]*[\w.-])?")
+_SIMPLE = re.compile(r'---\n((?:[a-z_]++: "[^"\\\n]*+"\n)++)---\n')
+_SIMPLE_HEADER = re.compile(r'(\w+): "(.*)"')
 
 
 class Unfinished(Invalid):
@@ -91,6 +94,15 @@ def beginning(text: str) -> str:
     return f"it begins with {quoted(line)}" if line else "it begins with no text"
 
 
+def read_simple(text: str) -> tuple[dict[str, str], str] | None:
+    """A short cut for nearly all that the node writes: one quoted value a line, with no escapes."""
+    if match := _SIMPLE.match(text, 0, HEADER_BYTES // 4):  # a character has up to four bytes
+        pairs = _SIMPLE_HEADER.findall(match[1])
+        if len(headers := dict(pairs)) == len(pairs):
+            return headers, text[match.end() :]
+    return None
+
+
 def read_front_matter(text: str, source: str) -> tuple[dict[str, Header], str]:
     """The headers by lower-case key, and the body exactly as it stands."""
     opening = _OPEN.match(text)
@@ -155,7 +167,7 @@ def _literal(text: str) -> str:
 
 def write_front_matter(headers: Mapping[str, str], body: str) -> str:
     for key in headers:
-        if not re.fullmatch(r"\w(?:[\w. -]*[\w.-])?", key) or key != key.lower():
+        if not _KEY.fullmatch(key) or key != key.lower():
             raise Invalid(f"{quoted(key)} can't name a header; use lower-case letters and digits.")
     block = "".join(
         f"{key if _PLAIN_KEY.fullmatch(key) else _literal(key)}: {_literal(value)}\n"

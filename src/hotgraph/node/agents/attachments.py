@@ -41,8 +41,10 @@ async def attach(post: Post, stamped: Envelope, files: Sequence[str]) -> Envelop
 
 def as_text(post: Post, envelope: Envelope) -> str:
     """For a prompt. The folder comes from the envelope's id, never from what its header says."""
-    folder, parts = post.attachments(envelope), []
-    for path in sorted(folder.iterdir()) if envelope["attachments"] and folder.is_dir() else ():
+    if not (envelope["attachments"] and (folder := post.attachments(envelope)).is_dir()):
+        return ""
+    parts = []
+    for path in sorted(folder.iterdir()):
         with path.open("rb") as file:
             data, size = file.read(OUTPUT_BYTES), os.fstat(file.fileno()).st_size
         parts.append(f"\nAttached: {visible(path.name)} ({size} bytes)")

@@ -1,6 +1,8 @@
 """Who the agents are: each one's `agent.md`, its place in the tree, and whether it is stopped."""
 
+import os
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -98,8 +100,8 @@ class Roster:
         return [box, *(b for b in self._boxes if box.name in self.lineage(b.name))]
 
     def standing(self, box: Mailbox) -> Standing:
-        path = box.folder / "standing.json"
-        return stored.load(path, Standing) if path.exists() else Standing()
+        path = f"{box.folder}/standing.json"  # most have none, and each turn asks about a dozen
+        return stored.load(Path(path), Standing) if os.path.exists(path) else Standing()
 
     def note(self, box: Mailbox, **changes: str) -> None:
         old = self.standing(box)
