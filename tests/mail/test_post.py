@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from hotgraph.base import durable
+from hotgraph.base import durable, stored
 from hotgraph.base.errors import Invalid, NotFound, Refused
 from hotgraph.base.events import Events
 from hotgraph.base.home import Home
@@ -209,6 +209,42 @@ async def test_calls_that_come_together_share_their_fsyncs(post, monkeypatch):
     assert homeless == ["3"]
     assert bodies(post, "B") == [str(n) for n in range(30) if n != 3]
     assert synced.count(post.home.spool.stat().st_ino) == 1
+
+
+@pytest.mark.anyio
+async def test_moves_that_come_together_are_one_commit_which_a_stale_one_stays_out_of(
+    post, monkeypatch
+):
+    names, saved, refused, save = ["B", "C", "OPERATOR"], [], [], stored.save
+    monkeypatch.setattr(stored, "save", lambda *args: saved.append(args) or save(*args))
+    for name in names:
+        post.send(post.boxes["A"], draft(name, "ASK", "?"))
+
+    async def answer(box, letters):
+        try:
+            await post.batches.commit(
+                box, letters, [post.stamp(box, draft("A", "REPORT", box.name))]
+            )
+        except Refused:
+            refused.append(box.name)
+
+    async with anyio.create_task_group() as tasks:
+        for box in map(post.boxes.get, names):
+            tasks.start_soon(answer, box, post.inbox(box))
+        post.commit(post.inbox(post.boxes["C"]))
+    assert (bodies(post, "A"), refused, len(saved)) == (["B", "OPERATOR"], ["C"], 1)
+    assert [bodies(post, name) for name in names] == [[], [], []]
+
+
+def test_mail_that_a_power_cut_left_in_both_folders_counts_as_archived(post):
+    box = post.boxes["B"]
+    for body in ("torn", "copied", "new"):
+        post.send(post.boxes["A"], draft("B", "NOTE", body))
+    torn, copied, _ = (letter.path for letter in post.inbox(box))
+    os.link(torn, box.archive / torn.name)
+    (box.archive / copied.name).write_text(copied.read_text())
+    box.drop_archived()
+    assert bodies(post, "B") == ["copied", "new"]
 
 
 @pytest.mark.anyio

@@ -17,7 +17,7 @@ class Users:
     """Each act takes the machine where it is done, and the one that it is meant for."""
 
     ACTS = ("mail", "save", "attach", "gossip", "publish", "misaddress", "ask", "mint")
-    ACTS += ("propose", "propose_two", "request", "mistype", "run")
+    ACTS += ("propose", "propose_two", "request", "mistype", "run", "converse")
 
     def __init__(self, world):
         self._world, self._ledger = world, world.ledger
@@ -87,6 +87,22 @@ class Users:
     def _ask(self, here, there, mark):
         send = Send(f"MIND@{there.name}", "ASK", f"Please do {mark}.")
         self._send(here, send, (here.name, "ANN", "REPORT", mark))
+
+    def _converse(self, here, _, mark):
+        """By moves, and both ways at once, so that they share a commit."""
+        self._question(here, "ANN", "BOB", mark)
+        self._question(here, "BOB", "ANN", self._ledger.mark())
+
+    def _question(self, here, asker, answerer, mark):
+        due = self._ledger.due
+
+        def answer(_):
+            due.append((here.name, answerer, "ASK", mark))
+            for _ in range(2):  # only one of these may go through
+                report = Act(moves.Report(mark), answerer, thread=mark)
+                self._send(here, report, (here.name, asker, "REPORT", mark), agent="")
+
+        here.call(Act(moves.Send(answerer, "ASK", mark), asker, thread=mark), then=answer)
 
     def _mint(self, here, _, mark):
         """From a note that only looks like a result. True ones are minted as they are read."""

@@ -1,21 +1,30 @@
 """Calls that reach the node together share their waits for the disk."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio.lowlevel
 import msgspec
 
 from hotgraph.base import durable
-from hotgraph.base.errors import NotFound
+from hotgraph.base.errors import NotFound, Refused
 from hotgraph.mail.envelope import Envelope
+from hotgraph.mail.mailbox import Mailbox
 
-Deliver = Callable[[Sequence[Envelope]], Mapping[str, NotFound]]
+if TYPE_CHECKING:
+    from hotgraph.mail.post import Letter, Post
+
+
+class Commit(msgspec.Struct, frozen=True):
+    handled: Sequence["Letter"]
+    stamped: Sequence[Envelope]
 
 
 class Batch(msgspec.Struct):
     envelopes: list[Envelope] = []
     folders: list[Path] = []
+    commits: dict[Mailbox, Commit] = {}
     homeless: Mapping[str, NotFound] = {}
     error: BaseException | None = None
 
@@ -23,8 +32,8 @@ class Batch(msgspec.Struct):
 class Batches:
     """Nobody waits for company: a batch is whoever came within one turn of the event loop."""
 
-    def __init__(self, deliver: Deliver) -> None:
-        self._deliver = deliver
+    def __init__(self, post: "Post") -> None:
+        self._post = post
         self._open = Batch()
 
     async def deliver(self, stamped: Envelope) -> None:
@@ -38,14 +47,46 @@ class Batches:
         (batch := self._open).folders.extend(folders)
         await self._settle(batch)
 
+    async def commit(
+        self, box: Mailbox, handled: Sequence["Letter"], stamped: Sequence[Envelope]
+    ) -> None:
+        """`Post.commit` for a move of this agent's. Those of a batch are committed as one."""
+        self.catch_up(box)
+        (batch := self._open).commits[box] = Commit(handled, stamped)
+        await self._settle(batch)
+        if box not in batch.commits:
+            raise Refused(f"{box.name}'s mail was handled meanwhile; look at it again.")
+
+    def catch_up(self, box: Mailbox) -> None:
+        """What an agent does next must find its last move made."""
+        if box in self._open.commits:
+            self._close()
+
     async def _settle(self, batch: Batch) -> None:
         await anyio.lowlevel.cancel_shielded_checkpoint()
         if batch is self._open:
-            self._open = Batch()
-            try:
-                durable.sync(*filter(Path.is_dir, batch.folders))  # its agent may have gone since
-                batch.homeless = self._deliver(batch.envelopes) if batch.envelopes else {}
-            except BaseException as error:
-                batch.error = error
+            self._close()
         if batch.error:
             raise batch.error
+
+    def _close(self) -> None:
+        batch, self._open = self._open, Batch()
+        try:
+            durable.sync(*filter(Path.is_dir, batch.folders))  # its agent may have gone since
+            if batch.envelopes:
+                batch.homeless = self._post.deliver(batch.envelopes)
+            if batch.commits:
+                self._commit(batch.commits)
+        except BaseException as error:
+            batch.error = error
+
+    def _commit(self, commits: dict[Mailbox, Commit]) -> None:
+        """One whose mail has left the inbox is dropped, and holds up no other."""
+        self._post.finish_cut_short()
+        for box, commit in tuple(commits.items()):
+            if not all(letter.path.exists() for letter in commit.handled):
+                del commits[box]
+        self._post.commit(
+            [letter for commit in commits.values() for letter in commit.handled],
+            [envelope for commit in commits.values() for envelope in commit.stamped],
+        )

@@ -1,5 +1,6 @@
 """Several changes as one: each is written down first, and can be done again after a crash."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -48,16 +49,15 @@ def recover(home: Home, deliver: Deliver) -> None:
 
 
 def archive(handled: Iterable[Path]) -> list[Path]:
-    """Move these out of their inboxes. Returns the folders that are still to be synced."""
-    changed: dict[Path, Path] = {}
+    """Move these out of their inboxes. Returns the archives, which are still to be synced."""
+    archives = []
     for path in handled:
-        if (inbox := path.parent) not in changed:
-            changed[inbox] = inbox.with_name("archive")
+        # Also where the file has gone: the try that moved it may have ended before its fsync.
+        archives.append(folder := path.parent.with_name("archive"))
         if path.exists():
-            durable.make_folder(changed[inbox])
-            path.replace(changed[inbox] / path.name)
-    # Also where the file had gone: the try that moved it may have ended before its fsync.
-    return [folder for pair in changed.items() for folder in pair[::-1]]
+            durable.make_folder(folder)
+            os.replace(path, f"{folder}/{path.name}")
+    return archives
 
 
 def _carry_out(home: Home, journal: Journal, deliver: Deliver) -> None:

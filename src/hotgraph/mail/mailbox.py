@@ -1,9 +1,9 @@
 """An agent's folder, as the post sees it."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -30,14 +30,18 @@ class Label(msgspec.Struct, frozen=True):
 
 def is_mail(name: str) -> bool:
     """False for the drafts, locks and conflict copies of editors and file synchronisers."""
-    return name.lower().endswith(".md") and not re.search(r"^[.~#]|\.sync-conflict-", name)
+    return name.lower().endswith(".md") and name[0] not in ".~#" and ".sync-conflict-" not in name
+
+
+def mail_names(folder: Path) -> list[str]:
+    try:
+        return sorted(filter(is_mail, os.listdir(folder)))
+    except FileNotFoundError:
+        return []
 
 
 def mail_in(folder: Path) -> list[Path]:
-    try:
-        return [folder / name for name in sorted(filter(is_mail, os.listdir(folder)))]
-    except FileNotFoundError:
-        return []
+    return [folder / name for name in mail_names(folder)]
 
 
 class Mailbox:
@@ -73,6 +77,14 @@ class Mailbox:
 
     def file_name(self, envelope_id: str) -> str:
         return f"msg_{envelope_id}_to_{self.name}_{self.label.tag}.md"
+
+    def drop_archived(self) -> None:
+        """Without a journal, a file system may keep both names of a rename after a power cut."""
+        with suppress(OSError):
+            for name in mail_names(self.inbox):
+                with suppress(FileNotFoundError):
+                    if os.path.samefile(path := f"{self.inbox}/{name}", f"{self.archive}/{name}"):
+                        os.unlink(path)
 
     def hears(self, topic: str) -> bool:
         return any(fnmatchcase(topic, pattern) for pattern in self.label.topics)

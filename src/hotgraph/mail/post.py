@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
@@ -16,8 +15,7 @@ from hotgraph.base.errors import HotgraphError, Invalid, NotFound, Refused
 from hotgraph.base.events import Event, Events, Kind
 from hotgraph.base.home import Home
 from hotgraph.base.ids import new_id
-from hotgraph.base.limits import ENVELOPE_BYTES, KIB
-from hotgraph.base.text import read_text, visible
+from hotgraph.base.text import visible
 from hotgraph.mail import journal, spool
 from hotgraph.mail.abroad import Abroad, Backlog, Box, addressee
 from hotgraph.mail.batches import Batches
@@ -29,7 +27,6 @@ from hotgraph.mail.envelope import (
     Envelope,
     bounce_id,
     draft,
-    parse_envelope,
     parse_id,
     read_envelope,
 )
@@ -38,7 +35,6 @@ from hotgraph.mail.spool import Copy
 
 log = logging.getLogger(__name__)
 RECENT = 64
-_parsed = lru_cache(maxsize=256)(parse_envelope)
 
 
 class Letter(msgspec.Struct, frozen=True):
@@ -55,7 +51,7 @@ class Post:
         durable.make_folder(home.threads)
         self.boxes = Mailboxes(home, node)
         self.abroad = Abroad()
-        self.batches = Batches(self.deliver)
+        self.batches = Batches(self)
         self.stuck: dict[Path, str] = {}  # files that could not be taken from an outbox, and why
         self._cut_short = False
         self.on_cut_short: Callable[[], None] = lambda: None  # it must have `recover` called soon
@@ -217,8 +213,7 @@ class Post:
             list(stamped),
         )
         if stamped or files:
-            if self._cut_short:
-                self.recover()
+            self.finish_cut_short()
             for letter in handled:  # an earlier try at this turn may have been finished meanwhile
                 letter.path.stat()
         with self._finished_later():
@@ -228,6 +223,10 @@ class Post:
         """They leave the inbox at once, so that no other call takes them too."""
         if handled:
             await self.batches.sync(journal.archive(letter.path for letter in handled))
+
+    def finish_cut_short(self) -> None:
+        if self._cut_short:
+            self.recover()
 
     def recover(self) -> None:
         """Finish what a crash or a full disk cut short."""
@@ -246,6 +245,7 @@ class Post:
 
     def inbox(self, box: Mailbox) -> list[Letter]:
         """Oldest first. A file that the post didn't put there has no sender, and is rejected."""
+        self.batches.catch_up(box)
         letters = []
         for path in mail_in(box.inbox):
             try:
@@ -266,7 +266,7 @@ class Post:
         found = {}
         for path in mail_in(self.home.threads / parse_id(thread)):
             with suppress(HotgraphError):
-                envelope = _read_again(path)
+                envelope = read_envelope(path)
                 found[envelope.id, envelope["to"]] = envelope
         return sorted(found.values(), key=_order)
 
@@ -299,13 +299,6 @@ class Post:
                 reply = envelope.reply(BOUNCE, f"{visible(reason)}\n", id=once)
                 return self.stamp(self.boxes[SYSTEM], reply)
         return None
-
-
-def _read_again(path: Path) -> Envelope:
-    """Each turn and each verdict reads a whole thread. The same text needs parsing only once."""
-    text = read_text(path, ENVELOPE_BYTES)
-    envelope = (_parsed if len(text) < 4 * KIB else parse_envelope)(text, path.name)
-    return envelope.with_headers()
 
 
 def _order(envelope: Envelope) -> str:

@@ -165,6 +165,8 @@ async def open_node(home: Home, config: Config) -> AsyncIterator[Node]:
         stack.enter_context(node.events.observed_by(node.tally.feel))
         stack.enter_context(node.events.observed_by(node.notifier.observe))
         node.post.recover()
+        for box in node.post.boxes:
+            box.drop_archived()
         await node.gate.recover()
         await tasks.start(Desk(node.gate).run)
         tasks.start_soon(node.scheduler.run)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
@@ -22,6 +23,7 @@ from hotgraph.mind.state import State, put_off, question, unanswered
 from hotgraph.mind.verdict import Verdict, judge
 from hotgraph.node.agents import recheck
 from hotgraph.node.agents.memory import Memory
+from hotgraph.node.agents.state import state_in
 from hotgraph.sandbox.plan import SYSTEM as SYSTEM_FOLDERS
 from hotgraph.sandbox.plan import within
 
@@ -41,18 +43,31 @@ def verdict_headers(verdict: Verdict) -> dict[str, str]:
 class Moves:
     """One agent's moves in one thread. `make` says in a sentence what each has done."""
 
-    def __init__(self, node: "Node", box: Mailbox, thread: str, state: State) -> None:
-        self._node, self._box, self._thread, self._state = node, box, thread, state
+    def __init__(self, node: "Node", box: Mailbox, thread: str, state: State | None = None) -> None:
+        self._node, self._box, self._thread, self._given = node, box, thread, state
         self._memory = Memory(box, node.key)
         self.envelopes: list[Envelope] = []
         self.files: dict[Path, str] = {}
         self.commands = 0
         self._afterwards: list[Callable[[], object]] = []
 
+    @cached_property
+    def _state(self) -> State:
+        """Gathered only for a move that needs it, since that reads the whole thread."""
+        node = self._node
+        return self._given or state_in(node, self._box, node.agents.thread(self._thread))
+
     def commit(self, handled: Sequence[Letter], files: Mapping[Path, str] = {}) -> None:
         self._node.post.commit(handled, self.envelopes, {**self.files, **files})
         for action in self._afterwards:
             action()
+
+    async def commit_in_a_batch(self, handled: Sequence[Letter]) -> None:
+        """Only mail can wait for company: another move could change all else meanwhile."""
+        if self.files or self._afterwards:
+            self.commit(handled)
+        else:
+            await self._node.post.batches.commit(self._box, handled, self.envelopes)
 
     def make(self, move: moves.Move) -> str:
         match move:

@@ -15,7 +15,7 @@ from hotgraph.base.errors import HotgraphError
 from hotgraph.mail.body import read_proposals
 from hotgraph.mail.envelope import ASK, BOUNCE, PROPOSE, Envelope, parse_id, read_envelope
 from hotgraph.mail.evidence import is_evidence, read_result
-from hotgraph.mail.mailbox import Mailbox, mail_in
+from hotgraph.mail.mailbox import Mailbox, mail_names
 from hotgraph.mail.post import Letter, Post
 from hotgraph.mind.cron import zone_of
 from hotgraph.mind.state import Mail, in_turn
@@ -55,29 +55,27 @@ def is_for(address: Address, box: Mailbox) -> bool:
 
 def recent_mail(box: Mailbox, count: int) -> list[Envelope]:
     """The last that it received, newest first."""
-    paths = sorted(
-        [*mail_in(box.archive)[-count:], *mail_in(box.inbox)[-count:]], key=lambda p: p.name
-    )
+    folders = {name: each for each in (box.archive, box.inbox) for name in mail_names(each)}
     found = []
-    for path in paths[::-1][:count]:
+    for name in sorted(folders, reverse=True)[:count]:
         with suppress(HotgraphError, OSError):
-            found.append(read_envelope(path))
+            found.append(read_envelope(folders[name] / name))
     return [envelope for envelope in found if envelope.thread and envelope["date"]]
 
 
 def copies_for(box: Mailbox, folder: Path) -> dict[str, Path]:
     """By id, where this agent's copy of each of a thread's envelopes lies until it is handled."""
-    names = (path.name for path in mail_in(folder) if path.stem.endswith(f"_{box.label.tag}"))
+    names = (name for name in mail_names(folder) if name[:-3].endswith(f"_{box.label.tag}"))
     return {name.removeprefix("msg_").partition("_to_")[0]: box.inbox / name for name in names}
 
 
 def waiting_threads(post: Post, box: Mailbox, most: int) -> dict[str, Envelope]:
     """The last envelope of each thread among the oldest mail, so that a flood isn't read whole."""
     found, strays = {}, False
-    for path in mail_in(box.inbox)[:most]:
+    for name in mail_names(box.inbox)[:most]:
         try:
-            envelope = read_envelope(path)
-            (post.home.threads / parse_id(envelope.thread) / path.name).stat()
+            envelope = read_envelope(box.inbox / name)
+            (post.home.threads / parse_id(envelope.thread) / name).stat()
             found[envelope.thread] = envelope
         except (HotgraphError, OSError):
             strays = True
@@ -171,9 +169,8 @@ class Thread:
             elif envelope.verb == PROPOSE:
                 spec = next(iter(read_proposals(envelope.body, envelope.id)), None)
                 spec = spec and msgspec.structs.replace(spec, on="")  # as the model made it
-        ignored = (
-            () if envelope.sender.name == SYSTEM and not envelope["outside"] else _FROM_THE_NODE
-        )
+        sender = envelope.sender
+        ignored = () if sender.name == SYSTEM and not envelope["outside"] else _FROM_THE_NODE
         moment = datetime.fromtimestamp(clock.parse_stamp(envelope["date"]), zone)
         return Mail(
             id=envelope.id,
@@ -183,7 +180,7 @@ class Thread:
             body="" if result else envelope.body + attachments.as_text(self._post, envelope),
             time=moment.strftime("%a %Y-%m-%d %H:%M %Z"),
             headers={k: v for k, v in envelope.headers.items() if k not in ignored},
-            mine=is_for(envelope.sender, box) and not envelope["arrived"],
+            mine=is_for(sender, box) and not envelope["arrived"],
             by_model=envelope.id in self._caused,
             said=said,
             spec=spec,

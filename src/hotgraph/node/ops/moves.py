@@ -19,7 +19,7 @@ from hotgraph.node.agents.attachments import attach
 from hotgraph.node.agents.memory import Memory
 from hotgraph.node.agents.moves import Moves
 from hotgraph.node.agents.recheck import evidence_of
-from hotgraph.node.agents.state import state_across, state_in
+from hotgraph.node.agents.state import state_across
 from hotgraph.node.agents.waiting import until
 from hotgraph.node.door import Call, handles
 
@@ -55,7 +55,7 @@ async def act(call: Call, op: Act) -> Acted:
         raise Refused(f"{box.name} is stopped; run `hotgraph start {box.name}`.")
     letters = node.post.inbox(box)
     thread = op.thread or _thread_for(move, [letter.envelope for letter in letters])
-    made = Moves(node, box, thread, state_in(node, box, node.agents.thread(thread)))
+    made = Moves(node, box, thread)
     text = made.make(move)
     if op.attach:
         made.envelopes[0] = await attach(node.post, made.envelopes[0], op.attach)
@@ -65,7 +65,7 @@ async def act(call: Call, op: Act) -> Acted:
     done = [
         x for x in in_thread if x.envelope.verb != ASK or not told or x.envelope["from"] in told
     ]
-    made.commit(done if told or isinstance(move, moves.Report) else [])
+    await made.commit_in_a_batch(done if told or isinstance(move, moves.Report) else [])
     return Acted(text, thread, [envelope.as_json() for envelope in made.envelopes])
 
 
