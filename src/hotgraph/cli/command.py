@@ -8,6 +8,7 @@ import importlib
 import io
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from hotgraph.base.errors import HotgraphError, Invalid, NotFound, did_you_mean, explain
@@ -63,7 +64,8 @@ def existing(home: Home) -> Home:
 def load(name: str, module: str, summary: str) -> tuple[Command, Parser]:
     command: Command = getattr(importlib.import_module(f"hotgraph.cli.{module}"), f"{name}_command")
     about = f"{summary[0].upper()}{summary[1:]}. {command.run.__doc__ or ''}"
-    parser = Parser(prog=f"hotgraph {name}", description=about, allow_abbrev=False)
+    layout = partial(argparse.HelpFormatter, width=78)  # to ask the terminal, it imports `shutil`
+    parser = Parser(f"hotgraph {name}", None, about, formatter_class=layout, allow_abbrev=False)
     for names, options in command.arguments:
         parser.add_argument(*names, **options)
     parser.add_argument("--json", action="store_true", help="print JSON")

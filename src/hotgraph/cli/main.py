@@ -1,5 +1,6 @@
 """The `hotgraph` command. Only the module of the command that was typed is ever imported."""
 
+import gc
 import os
 import sys
 
@@ -95,8 +96,12 @@ def main() -> int:
         if name in ("-h", "--help", "--version"):
             print(f"hotgraph {hotgraph.__version__}" if name == "--version" else overview())
             return 0
+        # Imports make no garbage, so looking for it, now and at the exit, only takes time.
+        gc.disable()
         from hotgraph.cli.command import execute
 
+        gc.freeze()
+        gc.enable()
         status = execute(
             {n: c for group in COMMANDS.values() for n, c in group.items()}, name, arguments
         )
