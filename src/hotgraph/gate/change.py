@@ -78,17 +78,14 @@ class Change:
         return tuple((change["path"], change["kind"]) for change in diff.changes)
 
     def whole_diff(self) -> Diff:
-        return stored.load(self.folder / "diff.json", Diff)
+        diff, check = stored.load(self.folder / "diff.json", Diff), self.record.check
+        check_ok = self.record.check_ok if check else None
+        return msgspec.structs.replace(diff, check=check, check_ok=check_ok)
 
     def diff(self) -> Diff:
         diff = self.whole_diff()
-        return msgspec.structs.replace(
-            diff,
-            state=self.stage.state,
-            changes=diff.changes[:LISTED_CHANGES],
-            check=self.record.check,
-            check_ok=self.record.check_ok if self.record.check else None,
-        )
+        listed = diff.changes[:LISTED_CHANGES]
+        return msgspec.structs.replace(diff, state=self.stage.state, changes=listed)
 
     def paths(self) -> tuple[str, ...]:
         return tuple(unquote_path(change["path"]) for change in self.whole_diff().changes)
@@ -102,6 +99,6 @@ class Change:
             kind="change",
             reach=(f"changes {count} path{'s' * (count != 1)} on the host; `undo` takes it back",),
             diff=diff.diff,
-            check=self.record.check,
-            check_ok=self.record.check_ok if self.record.check else None,
+            check=diff.check,
+            check_ok=diff.check_ok,
         )
