@@ -3,6 +3,7 @@ import pytest
 from hotgraph.base import clock
 from hotgraph.base.keys import Key
 from hotgraph.gate import audit, chain, records
+from hotgraph.node.tickets import since_decided
 
 
 @pytest.fixture
@@ -35,6 +36,18 @@ def test_a_page_reads_only_its_own_segments(log, segments_read):
     assert [record.seq for record in records.latest(log, 2, before=4)] == [2, 3]
     assert [record.ticket for record in records.latest(log, 1)] == ["T59"]
     assert segments_read == [chain.segments(log)[0], chain.segments(log)[-1]]
+
+
+def test_a_whole_ticket_is_looked_for_only_as_far_back_as_its_admission(tmp_path, segments_read):
+    writer = audit.Audit(tmp_path / "audit", Key.create(tmp_path / "key"))
+    for ticket in ("A" * 15 + "1", "A" * 15 + "2"):
+        writer._segment = None  # each in a segment of its own
+        for event in ("admitted", "released"):
+            writer.append(event, ticket)
+    found = since_decided(writer.folder, "a" * 15 + "2")
+    assert [record.event for record in found] == ["admitted", "released"]
+    assert segments_read == chain.segments(writer.folder)[1:]
+    assert len({record.ticket for record in since_decided(writer.folder, "AAAAAA")}) == 2
 
 
 def test_a_span_reads_only_its_own_segments(log, segments_read):

@@ -7,6 +7,7 @@ from hotgraph.base import clock
 from hotgraph.base.errors import Invalid, NotFound
 
 _DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+TICKET_LENGTH = 16
 _last = 0
 
 
@@ -25,7 +26,7 @@ def ticket_id(seed: bytes | None = None) -> str:
     """Random from its first letter, so that a short prefix names it. One seed gives one id."""
     from hashlib import sha256
 
-    return _spell(int.from_bytes(sha256(seed).digest() if seed else os.urandom(10)), 16)
+    return _spell(int.from_bytes(sha256(seed).digest() if seed else os.urandom(10)), TICKET_LENGTH)
 
 
 def short(ticket: str) -> str:

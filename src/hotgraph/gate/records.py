@@ -41,14 +41,16 @@ def find(folder: Path, **filters: str) -> Iterator[Record]:
         yield from Filter(**filters).within(path)
 
 
-def latest(folder: Path, count: int, before: int | None = None, **filters: str) -> list[Record]:
-    """The last `count` that `find` would give with a `seq` below `before`, oldest first.
-
-    It reads back from there, and no further than it must.
-    """
+def newest_first(folder: Path, before: int | None = None, **filters: str) -> Iterator[Record]:
+    """What `find` would give with a `seq` below `before`. It reads no further back than it must."""
     paths = [path for path in chain.segments(folder) if before is None or int(path.stem) < before]
     found = (r for path in paths[::-1] for r in Filter(**filters).within(path, backwards=True))
-    return list(islice((r for r in found if before is None or r.seq < before), count))[::-1]
+    return (record for record in found if before is None or record.seq < before)
+
+
+def latest(folder: Path, count: int, before: int | None = None, **filters: str) -> list[Record]:
+    """The last `count` of those, oldest first."""
+    return list(islice(newest_first(folder, before, **filters), count))[::-1]
 
 
 def span(folder: Path, since: str = "", until: str = "") -> Iterator[Record]:

@@ -1,15 +1,19 @@
 """Whose a ticket is: who may see it, and which node holds it."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
+import anyio
 import msgspec
 
 from hotgraph.base.address import OPERATOR
 from hotgraph.base.errors import NotFound
-from hotgraph.base.ids import pick
+from hotgraph.base.ids import TICKET_LENGTH, pick
 from hotgraph.base.ops import Operation
 from hotgraph.gate.chain import Record
+from hotgraph.gate.life import State
+from hotgraph.gate.records import newest_first
 from hotgraph.node.door import Call
 
 Op = TypeVar("Op", bound=Operation[Any])
@@ -51,8 +55,19 @@ def may_see(call: Call, agent: str, peer: str) -> bool:
     return (name, caller.key) == (agent.partition("@")[0], peer)
 
 
-def records(call: Call, typed: str) -> list[Record]:
-    found = call.node.gate.audit.find(ticket=typed.rstrip("…."))
+def since_decided(audit: Path, typed: str) -> list[Record]:
+    """Only a ticket's first letters, which others may share, need the whole log."""
+    found = []
+    for record in newest_first(audit, ticket=typed):
+        found.append(record)
+        if len(typed) == TICKET_LENGTH and record.event in (State.ADMITTED, State.REJECTED):
+            break
+    return found[::-1]
+
+
+async def records(call: Call, typed: str) -> list[Record]:
+    """A ticket's records, from its admission or rejection at the latest."""
+    found = await anyio.to_thread.run_sync(since_decided, call.node.home.audit, typed.rstrip("…."))
     own = {r.ticket for r in found if may_see(call, r.agent, r.data.get("peer", ""))}
     seen = [record for record in found if record.ticket and record.ticket in own]
     ticket = pick(

@@ -34,7 +34,7 @@ async def show_diff(call: Call, op: ops.ShowDiff) -> ops.Diff:
     try:
         change = call.node.gate.changes.find(op.ticket)
     except NotFound:
-        last = records(call, op.ticket)[-1]
+        last = (await records(call, op.ticket))[-1]
         if last.data.get("changed") != 0:
             raise
         return ops.Diff(ticket=last.ticket)  # a copy that holds no change isn't kept

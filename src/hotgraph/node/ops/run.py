@@ -118,7 +118,7 @@ async def resume(call: Call, _: ops.Resume) -> None:
 @handles(ops.ShowResult)
 @or_on_a_peer
 async def show_result(call: Call, op: ops.ShowResult) -> Result:
-    found = records(call, op.ticket)
+    found = await records(call, op.ticket)
     ticket = found[0].ticket
     with suppress(FileNotFoundError):
         return stored.load(call.node.home.outputs / f"{ticket}.json", Result)
