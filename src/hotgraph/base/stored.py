@@ -58,3 +58,8 @@ def load(path: Path, kind: type[T]) -> T:
         return msgspec.convert(fields, kind)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise Invalid(f"{path} is damaged ({error}); restore it or move it away.") from None
+
+
+def find(path: Path, kind: type[T]) -> T | None:
+    """For a file that is made only when there is something to keep."""
+    return load(path, kind) if path.exists() else None

@@ -41,8 +41,7 @@ class Grants:
         return self._post.home.grants / f"{parse_id(thread)}.json"
 
     def get(self, thread: str) -> Grant:
-        found = thread and self._file(thread).exists()
-        return stored.load(self._file(thread), Grant) if found else Grant()
+        return (thread and stored.find(self._file(thread), Grant)) or Grant()
 
     def extend(
         self,

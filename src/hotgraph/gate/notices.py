@@ -33,7 +33,7 @@ class Expiring(msgspec.Struct, frozen=True):
 def give_notice(post: Post, doomed: Mapping[Path, float], now: float) -> set[Path]:
     """Tell the operator of what is newly doomed. Returns what has had its notice, and may go."""
     home, inbox = post.home, post.boxes[OPERATOR]
-    before = stored.load(home.expiring, Expiring) if home.expiring.exists() else Expiring()
+    before = stored.find(home.expiring, Expiring) or Expiring()
     paths = {_name(path.relative_to(home.root)): path for path in doomed}
     fresh = {name: doomed[path] for name, path in sorted(paths.items())}
     notices, due = [], set()

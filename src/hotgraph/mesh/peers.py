@@ -33,7 +33,7 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
 class Peers:
     def __init__(self, path: Path, own_name: str) -> None:
         self._path, self._own_name = path, own_name
-        self._all = stored.load(path, _Directory) if path.exists() else _Directory()
+        self._all = stored.find(path, _Directory) or _Directory()
 
     def __iter__(self) -> Iterator[Peer]:
         return iter(tuple(self._all.peers.values()))

@@ -29,7 +29,7 @@ class Tokens:
         self._codes: dict[str, float] = {}  # by hash, until when each holds
 
     def _issued(self) -> dict[str, Token]:
-        issued = stored.load(self._path, Issued).by_hash if self._path.exists() else {}
+        issued = (stored.find(self._path, Issued) or Issued()).by_hash
         now = clock.stamp(clock.now())
         return {key: token for key, token in issued.items() if (token.expires or now) >= now}
 

@@ -62,7 +62,7 @@ class Witnesses:
 
     def record(self, peer: Peer) -> Witnessed:
         path = self._node.mesh[peer.name].folder / "audit.json"
-        return stored.load(path, Witnessed) if path.exists() else Witnessed()
+        return stored.find(path, Witnessed) or Witnessed()
 
     async def ask(self, peer: Peer, patience: float = EVERY_SECONDS) -> None:
         node = self._node

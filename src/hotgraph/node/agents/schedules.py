@@ -41,8 +41,7 @@ class Schedules:
         self._node = node
 
     def latest(self, box: Mailbox) -> Run | None:
-        path = box.folder / "schedule.json"
-        return stored.load(path, Run) if path.exists() else None
+        return stored.find(box.folder / "schedule.json", Run)
 
     def _save(self, box: Mailbox, run: Run) -> Run:
         stored.save(box.folder / "schedule.json", run)

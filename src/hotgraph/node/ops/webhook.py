@@ -48,7 +48,7 @@ def _check_readers(post: Post, to: Address) -> None:
 async def alert(call: Call, op: Alert) -> Taken:
     post, path, caller = call.node.post, call.node.home.alerts, call.caller.name
     to, now = Address.parse(op.to), clock.now()
-    recent = stored.load(path, Recent).alerts if path.exists() else []
+    recent = (stored.find(path, Recent) or Recent()).alerts
     own = [seen for seen in recent if seen.caller == caller]
     key = op.key and sha256(f"{to} {op.key}".encode()).hexdigest()[:32]
     if key and (earlier := next((seen for seen in own if seen.key == key), None)):
