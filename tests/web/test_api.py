@@ -9,7 +9,7 @@ import httpx
 import pytest
 from openapi_spec_validator import validate
 
-from hotgraph.base.limits import FEED_EVENTS
+from hotgraph.base.limits import FEED_EVENTS, PAGE_QUESTIONS
 from hotgraph.web.api import COMMANDS
 from hotgraph.web.routes import ROUTES
 from tests.harness import PATIENCE, TestNode, until
@@ -134,6 +134,24 @@ def test_a_brief_list_of_agents_reads_no_threads(node, api):
     assert whole["waiting"] == [f"SLOW, in thread {asked['thread']}"]
     brief = api.post("/api/agents", json={"brief": True}).json()
     assert whole | {"waiting": [], "state": "idle"} in brief
+
+
+def test_a_long_thread_comes_in_pages_and_only_what_is_shown_counts_as_read(node, api):
+    node.manual("TALKER")
+    thread, numbers = "", range(PAGE_QUESTIONS + 2)
+    for number in numbers:
+        thread = node.client.send("TALKER", "ASK", "Next?", thread=thread)["thread"]
+        node.client.send("OPERATOR", "REPORT", f"It is 7{number}.", thread=thread, agent="TALKER")
+
+    def read(**more):
+        page = api.post("/api/thread", json={"thread": thread, "archive": True} | more).json()
+        unread = [e for e in node.client.mail() if e["thread"] == thread]
+        values = [each["answer"]["unverified"] for each in page["said"] if each["answer"]]
+        return values, len(unread), page["older"]
+
+    latest, unread, older = read()
+    assert (latest, unread) == ([[f"7{number}"] for number in numbers[2:]], 2)
+    assert read(before=older) == ([["70"], ["71"]], 0, "")
 
 
 def test_a_follower_misses_nothing_between_calls_or_is_told_that_it_did(node, api):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from hotgraph.base.limits import PAGE_QUESTIONS
 from tests.harness import TestNode, until
 from tests.mesh.pairs import free_port
 from tests.scripted import DONE, answer, run
@@ -168,6 +169,21 @@ def test_an_agents_question_stays_in_view_until_it_is_answered(browser, node):
         page.keyboard.press("Enter")
         assert node.reply("CURIOUS", asked)["body"] == "The second."
         until(lambda: not node.client.mail("OPERATOR"))
+
+
+def test_a_long_thread_opens_at_its_end_and_leads_back_to_its_start(browser, node):
+    node.manual("LISTENER")
+    thread = node.client.send("LISTENER", "ASK", "The first?")["thread"]
+    for _ in range(PAGE_QUESTIONS):
+        node.client.send("LISTENER", "ASK", "Another?", thread=thread)
+    with console(browser, node, reduced_motion="reduce") as page:
+        visit(page, f"threads/{thread}")
+        expect(page.get_by_text("Another?")).to_have_count(PAGE_QUESTIONS)
+        page.get_by_role("link", name="Earlier in this thread").click()
+        expect(page.get_by_text("The first?")).to_be_visible()
+        expect(page.get_by_role("textbox")).to_have_count(0)
+        page.get_by_role("link", name="The latest in this thread").click()
+        expect(page.get_by_role("textbox")).to_be_visible()
 
 
 def test_a_peers_request_is_counted_and_approved_here(browser, fresh, tmp_path):

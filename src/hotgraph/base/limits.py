@@ -65,6 +65,7 @@ LOGIN_LINK_SECONDS = 600  # the life of a link from `hotgraph console`
 LOGIN_SECONDS = 30 * 86400  # the life of a browser's login
 FEED_EVENTS = 1024  # events kept for a console that reconnects
 PAGE_ROWS = 50  # threads in one page
+PAGE_QUESTIONS = 10  # questions in one page of a thread
 
 # Staged writes
 STAGE_ENTRIES = 500_000  # files and folders in a private copy

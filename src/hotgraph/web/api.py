@@ -22,7 +22,7 @@ COMMANDS: dict[str, tuple[type[Operation[Any]], str]] = {
     "graph": (graph.ShowGraph, "Give the graph, with its heat."),
     "ask": (agents.Ask, "Ask an agent."),
     "threads": (agents.ListThreads, "List threads, newest first."),
-    "thread": (agents.ReadThread, "Read a thread as a conversation."),
+    "thread": (agents.ReadThread, "Read a thread's latest page, as a conversation."),
     "trace": (agents.ReadTrace, "Give a thread's prompts and raw replies."),
     "cancel": (agents.Cancel, "End a thread."),
     "agents": (agents.ListAgents, "List agents."),

@@ -73,13 +73,15 @@ class Conversation(msgspec.Struct, frozen=True):
     said: list[Said]
     ended: str  # why no more turns are taken
     error: str  # the last one of the agent whose turn it is
+    older: str  # the `before` of the next page, if there is one
 
 
 class ReadThread(Operation[Conversation], frozen=True):
-    """With `archive`, its mail to the operator counts as handled, except for a question."""
+    """With `archive`, this page's mail to the operator counts as handled, except for a question."""
 
     thread: str
     archive: bool = False
+    before: str = ""
 
 
 class Cancel(Operation[str], frozen=True):

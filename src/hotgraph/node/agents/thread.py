@@ -12,6 +12,8 @@ from hotgraph.base import clock, stored
 from hotgraph.base.address import SYSTEM, SYSTEM_EXEC, Address
 from hotgraph.base.completion import Completion, Prompt
 from hotgraph.base.errors import HotgraphError
+from hotgraph.base.result import Result
+from hotgraph.base.spec import Spec
 from hotgraph.mail.body import read_proposals
 from hotgraph.mail.envelope import ASK, BOUNCE, PROPOSE, Envelope, parse_id, read_envelope
 from hotgraph.mail.evidence import is_evidence, read_result
@@ -24,6 +26,7 @@ from hotgraph.node.agents import attachments
 
 _NODE = (SYSTEM, SYSTEM_EXEC)
 _FROM_THE_NODE = ("scheduled", "page", "line", "not_before")
+Step = tuple[tuple[Spec, ...], Result | None]  # what is proposed, or what the gate signed as run
 
 
 class Exchange(msgspec.Struct, frozen=True):
@@ -42,6 +45,16 @@ class End(msgspec.Struct, frozen=True):
 
     question: str
     reason: str
+
+
+def _step_in(envelope: Envelope, public_key: str) -> Step:
+    with suppress(HotgraphError):
+        if is_evidence(envelope, public_key):
+            spec, result = read_result(envelope)
+            return (spec,), result
+        if envelope.verb == PROPOSE:
+            return tuple(read_proposals(envelope.body, envelope.id)), None
+    return (), None
 
 
 def _is_bounce(envelope: Envelope) -> bool:
@@ -91,6 +104,7 @@ class Thread:
         self.id, self._post, self._key = thread, post, public_key
         self.folder = post.home.threads / parse_id(thread)
         self.envelopes = post.thread(thread)
+        self._steps: dict[tuple[str, str], Step] = {}  # shared with each `until`
         self.turns = [stored.load(path, TurnRecord) for path in self._traces()]
         self._caused = {sent for turn in self.turns for sent in turn.sent}
         # An agent on another node counts as a model, or two nodes could ask each other for ever.
@@ -120,8 +134,7 @@ class Thread:
 
     @property
     def ended(self) -> str:
-        path = self.folder / "end.json"
-        end = stored.load(path, End) if path.exists() else None
+        end = stored.find(self.folder / "end.json", End)
         return end.reason if end and end.question == self.question_id else ""
 
     def end(self, reason: str) -> None:
@@ -161,14 +174,17 @@ class Thread:
                 elsewhere.append(mail)
         return in_turn(own), elsewhere
 
+    def step_in(self, envelope: Envelope) -> Step:
+        """Worked out once: it takes a signature and a parse, and each report needs all of them."""
+        if (key := (envelope.id, envelope["to"])) not in self._steps:
+            self._steps[key] = _step_in(envelope, self._key)
+        return self._steps[key]
+
     def _mail(self, envelope: Envelope, box: Mailbox, zone: tzinfo | None, said: str) -> Mail:
-        spec = result = None
-        with suppress(HotgraphError):
-            if is_evidence(envelope, self._key):
-                spec, result = read_result(envelope)
-            elif envelope.verb == PROPOSE:
-                spec = next(iter(read_proposals(envelope.body, envelope.id)), None)
-                spec = spec and msgspec.structs.replace(spec, on="")  # as the model made it
+        specs, result = self.step_in(envelope)
+        spec = next(iter(specs), None)
+        if spec and not result:
+            spec = msgspec.structs.replace(spec, on="")  # as the model made it
         sender = envelope.sender
         ignored = () if sender.name == SYSTEM and not envelope["outside"] else _FROM_THE_NODE
         moment = datetime.fromtimestamp(clock.parse_stamp(envelope["date"]), zone)

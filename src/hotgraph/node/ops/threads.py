@@ -4,15 +4,15 @@ import heapq
 import os
 from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
-import msgspec
 
 from hotgraph.base.address import OPERATOR
 from hotgraph.base.errors import HotgraphError
-from hotgraph.base.limits import PAGE_ROWS
+from hotgraph.base.limits import PAGE_QUESTIONS, PAGE_ROWS
 from hotgraph.base.ops.agents import (
     Answer,
     Conversation,
@@ -24,7 +24,6 @@ from hotgraph.base.ops.agents import (
 )
 from hotgraph.mail.body import read_proposals
 from hotgraph.mail.envelope import ASK, PROPOSE, REPORT, Envelope, parse_id, read_envelope
-from hotgraph.mail.evidence import is_evidence, read_result
 from hotgraph.mail.mailbox import Mailbox, mail_in
 from hotgraph.node.agents.answers import answer_in
 from hotgraph.node.agents.thread import Thread, copies_for
@@ -85,15 +84,32 @@ def _gist(envelope: Envelope) -> str:
 @handles(ReadThread)
 async def read_thread(call: Call, op: ReadThread) -> Conversation:
     thread = call.node.agents.thread(thread_named(call.node, op.thread))
+    page, older = _page(thread, op.before)
     said = []
-    for envelope in thread.envelopes:
-        said.append(_said(call, thread, envelope))
+    for envelope in page:
+        said.append(_said(call.node, thread, envelope))
         if said[-1].answer:  # each is judged against all that came before it
             await anyio.lowlevel.checkpoint()
-    seen = [x for x in thread.letters(call.box) if not _is_open(x.envelope, thread)]
+    shown = {envelope.id for envelope in page}
+    letters = (x for x in thread.letters(call.box) if x.envelope.id in shown)
+    seen = [letter for letter in letters if not _is_open(letter.envelope, thread)]
     if op.archive and seen:
         call.node.post.commit(seen)
-    return Conversation(thread.id, said, thread.ended, _error(call, thread))
+    return Conversation(thread.id, said, thread.ended, _error(call, thread), older)
+
+
+def _page(thread: Thread, before: str) -> tuple[list[Envelope], str]:
+    """Its last few questions with all that followed them, and the `before` of the next page."""
+    envelopes = list(takewhile(lambda envelope: envelope.id != before, thread.envelopes))
+    starts = [
+        place
+        for place, envelope in enumerate(envelopes)
+        if envelope.verb == ASK and OPERATOR in (envelope.sender.name, envelope.to.name)
+    ]
+    if len(starts) <= PAGE_QUESTIONS:
+        return envelopes, ""
+    page = envelopes[starts[-PAGE_QUESTIONS] :]
+    return page, page[0].id
 
 
 def _error(call: Call, thread: Thread) -> str:
@@ -111,23 +127,22 @@ def _is_open(envelope: Envelope, thread: Thread) -> bool:
     return not any(e.sender.name == OPERATOR and not e["arrived"] for e in later)
 
 
-def _said(call: Call, thread: Thread, envelope: Envelope) -> Said:
-    said = Said(envelope=envelope.as_json())
-    with suppress(HotgraphError):
-        if is_evidence(envelope, call.node.key.public):
-            spec, result = read_result(envelope)
-            return Said(envelope=envelope.headers, specs=(spec,), result=result)
-        if envelope.verb == PROPOSE:
-            specs = tuple(read_proposals(envelope.body, envelope.id))
-            return msgspec.structs.replace(said, specs=specs)
-        if envelope.verb == REPORT and envelope.to.name == OPERATOR:
-            return msgspec.structs.replace(said, answer=_answer(call.node, thread.id, envelope.id))
-    return said
+def _said(node: "Node", thread: Thread, envelope: Envelope) -> Said:
+    specs, result = thread.step_in(envelope)
+    answers = _answers(node, thread.id)
+    judged = envelope.verb == REPORT and envelope.to.name == OPERATOR
+    if judged and envelope.id not in answers:
+        with suppress(HotgraphError):
+            answers[envelope.id] = answer_in(node, thread, envelope)
+    return Said(
+        envelope=envelope.headers if result else envelope.as_json(),
+        specs=specs,
+        result=result,
+        answer=answers.get(envelope.id) if judged else None,
+    )
 
 
-@lru_cache(maxsize=PAGE_ROWS * 4)
-def _answer(node: "Node", thread_id: str, report_id: str) -> Answer:
-    """An open page asks after every event, and what came before a report never changes."""
-    thread = node.agents.thread(thread_id)
-    reports = (e for e in thread.envelopes if e.id == report_id and e.to.name == OPERATOR)
-    return answer_in(node, thread, next(reports))
+@lru_cache(maxsize=PAGE_ROWS)
+def _answers(node: "Node", thread_id: str) -> dict[str, Answer]:
+    """By report. An open page asks after every event, and what came before one never changes."""
+    return {}

@@ -83,8 +83,8 @@ function replyBox({ thread, said }) {
 
 export const thread = {
   title: "Thread",
-  async load({ id }) {
-    const [talk, pending] = await Promise.all([call("thread", { thread: id, archive: true }), waiting()]);
+  async load({ id, query: { before = "" } }) {
+    const [talk, pending] = await Promise.all([call("thread", { thread: id, archive: true, before }), waiting()]);
     return { ...talk, pending: pending.filter((item) => item.thread === talk.thread) };
   },
   hear(event, visit) {
@@ -101,8 +101,14 @@ export const thread = {
     if (visit.length < said.length) requestAnimationFrame(keepUp(document.documentElement));
     if (visit.length === undefined) requestAnimationFrame(showLatest);
     visit.length = said.length;
-    return h("div.narrow.talk", h("h1", "Thread ", h("code.dim", talk.thread)),
+    const latest = href("threads", talk.thread);
+    const page = [
+      h("h1", "Thread ", h("code.dim", talk.thread)),
+      talk.older && h("a", { href: `${latest}?before=${encodeURIComponent(talk.older)}` }, "Earlier in this thread"),
       said.map((item) => (item.specs.length ? step(item) : message(item, visit.node.status?.node))),
+    ];
+    if (visit.query.before) return h("div.narrow.talk", page, h("a", { href: latest }, "The latest in this thread"));
+    return h("div.narrow.talk", page,
       approvals(talk.pending, visit),
       talk.error && h("p.bad", { role: "alert" }, talk.error),
       talk.ended && h("p.dim", `This question has ended: ${talk.ended}.`),
