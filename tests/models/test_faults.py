@@ -6,13 +6,13 @@ from contextlib import suppress
 import anyio
 import pytest
 
+from hotgraph.base import extras
 from hotgraph.base.completion import Overflow
 from hotgraph.base.errors import Invalid, NotFound, Unavailable
 from hotgraph.base.events import Kind
 from hotgraph.base.limits import GIB, MIB
 from hotgraph.models import servers
 from hotgraph.models.backend import BadRequest
-from hotgraph.models.embedded import files
 from hotgraph.scheduler import Priority, SchedulerConfig
 from tests.models.faulty import delta, lines, scripted, until, wired
 from tests.models.servers import free_port
@@ -55,11 +55,19 @@ async def test_with_nothing_configured_a_running_ollama_gives_a_local_chat_model
 
 
 async def test_without_a_server_or_the_engine_the_remedy_names_the_extra(monkeypatch):
-    monkeypatch.setattr(files, "installed", lambda: False)
+    monkeypatch.setattr(extras, "find_spec", lambda module: None)
     async with wired() as node:
         with pytest.raises(NotFound, match="`embedded` extra"):
             await node.models.resolve()
         assert not (await node.models.check()).ok
+
+
+async def test_a_wrong_key_is_not_taken_for_a_server_without_models():
+    with scripted({"/v1/models": (401, {"error": {"message": "Invalid API Key"}})}) as server:
+        async with wired(openai=server.url + "/v1") as node:
+            with pytest.raises(Unavailable, match="check its key"):
+                await node.models.resolve()
+            assert "OPENAI_API_KEY" in (await node.models.available())[0].note
 
 
 @pytest.mark.parametrize("kind", ["ollama", "openai"])

@@ -6,8 +6,9 @@ from hotgraph.base.settings import read_toml
 from hotgraph.models import ModelsConfig
 from hotgraph.models.backend import Facts
 from hotgraph.models.config import Override, ollama_url, openai_url
+from hotgraph.models.gguf_header import read_gguf
 from hotgraph.models.plan import Plan
-from hotgraph.models.shape import read_gguf, shape_of
+from hotgraph.models.shape import shape_of
 
 
 def shape(family="llama", **keys):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 import anyio
 from msgspec.structs import replace
 
+from hotgraph.base import extras
 from hotgraph.base.check import Check
 from hotgraph.base.completion import Completion, Prompt
 from hotgraph.base.errors import HotgraphError, Invalid, NotFound, Unavailable
@@ -107,8 +108,6 @@ class Models:
 
     async def check(self) -> Check:
         """Try the default model, as far as that needs no download."""
-        from hotgraph.models.embedded.files import INSTALL, installed
-
         try:
             name = self._config.default or self._default
             served = name and self._config.split(name)[0] != "embedded"
@@ -117,8 +116,9 @@ class Models:
                 return Check("model", True, f"{model.name}, with a window of {model.window:,}")
         except HotgraphError as error:
             return Check("model", False, "it can't be used", str(error), needed=False)
-        remedy = f"Run Ollama, or {INSTALL}."
-        return Check("model", installed(), name or "the embedded default", remedy, needed=False)
+        missing = extras.missing("embedded")
+        remedy = f"Run Ollama, or add the embedded engine. {missing}"
+        return Check("model", not missing, name or "the embedded default", remedy, needed=False)
 
     async def complete(
         self, model: Model, prompt: Prompt, *, owner: str, priority: Priority, thread: str = ""

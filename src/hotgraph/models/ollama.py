@@ -1,7 +1,5 @@
 """Ollama, through its own API: only there can a request fix the window and forbid cutting."""
 
-from urllib.parse import urlsplit
-
 import msgspec
 
 from hotgraph.base.errors import NotFound, did_you_mean
@@ -31,7 +29,7 @@ def _chats(name: str, shown: Json) -> bool:
 class Ollama:
     def __init__(self, url: str, timeout: float) -> None:
         self._wire = Wire("Ollama", url, REMEDY, timeout)
-        self.server = f"ollama at {urlsplit(url).netloc.rpartition('@')[2]}"
+        self.server = f"ollama at {self._wire.place}"
         self.nearby = self._wire.nearby
 
     async def aclose(self) -> None:

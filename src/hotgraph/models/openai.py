@@ -2,112 +2,22 @@
 
 import re
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import urlsplit
 
-import msgspec
-
-from hotgraph.base.errors import HotgraphError, Invalid, NotFound, did_you_mean
+from hotgraph.base.errors import HotgraphError, Invalid, did_you_mean
 from hotgraph.base.ops import GARBLED
 from hotgraph.base.ops.models import Listing
-from hotgraph.models import chunks, law
 from hotgraph.models.backend import Emit, Facts, InMemory, Json, Say
-from hotgraph.models.shape import Shape, read_gguf, shape_of, trained_context
+from hotgraph.models.gguf_header import read_gguf
+from hotgraph.models.openai_chat import Chat, missing
+from hotgraph.models.shape import Shape, shape_of, trained_context
 from hotgraph.models.wire import Rejection, Wire, until_unloaded
 
 REMEDY = "start it, or correct OPENAI_BASE_URL or `openai` in config.toml"
 OLLAMAS_LEAST_WINDOW = 4096
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|too many tokens|prompt is too long", re.I)
-_MISSING = re.compile(r"model.*(not[ _]found|does not exist)", re.IGNORECASE)
 _NOT_CHAT = re.compile(r"embed|rerank|whisper|tts|dall-e|moderation", re.IGNORECASE)
 _WINDOW_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
-_OURS = (("reasoning_effort", "none"), ("stream_options", {"include_usage": True}))
-
-
-class Chat:
-    """The chat calls alone, which the embedded engine shares."""
-
-    def __init__(self, wire: Wire, root: str) -> None:
-        self._wire, self._root = wire, root
-        self._strict = False
-
-    async def run(self, request: Json, window: int, emit: Emit, llama: bool) -> None:
-        body: Json = request | {"stream": True, "stream_options": {"include_usage": True}}
-        if llama and body.get("reasoning_effort") == "none":
-            del body["reasoning_effort"]
-            body["chat_template_kwargs"] = {"enable_thinking": False}
-        with self._wire.explained():
-            try:
-                if llama and law.most_tokens(body) + law.answer_room(body) > window:
-                    law.check_fit(await self._count(body), body, window)
-                await self._ask(body, emit)
-            except Rejection as error:
-                if _is_overflow(error):
-                    served = min(window, error.details.get("n_ctx") or window)
-                    raise law.refused(body, served, error.details.get("n_prompt_tokens")) from None
-                if _MISSING.search(error.message):
-                    raise missing(self._wire, body["model"]) from None
-                raise
-
-    async def _count(self, body: Json) -> int:
-        try:
-            filled = await self._wire.json(f"{self._root}/apply-template", body, slow=True)
-            text = {"model": body["model"], "content": filled["prompt"], "add_special": True}
-            return len((await self._wire.json(f"{self._root}/tokenize", text))["tokens"])
-        except Rejection as error:
-            if error.status != 404:
-                raise
-            return law.estimate_tokens(body)
-
-    async def _ask(self, body: Json, emit: Emit) -> None:
-        """A strict server may not know what we add to a request; then we do without."""
-        plain = {key: value for key, value in body.items() if (key, value) not in _OURS}
-        try:
-            await self._stream(plain if self._strict else body, emit)
-        except Rejection as error:
-            if self._strict or error.status not in (400, 422) or _is_overflow(error):
-                raise
-            await self._stream(plain, emit)
-            self._strict = True
-
-    async def _stream(self, body: Json, emit: Emit) -> None:
-        finished = False
-        whole: list[bytes] = []
-        async with self._wire.open("chat/completions", body, slow=True) as response:
-            async for line in self._wire.lines(response):
-                field, _, data = line.partition(b":")
-                if whole or line.lstrip().startswith(b"{"):
-                    whole.append(line)
-                elif field == b"error":
-                    raise Rejection(500, msgspec.json.decode(data))
-                elif field == b"data" and data.strip() != b"[DONE]":
-                    finished |= await _pass_on(msgspec.json.decode(data), emit)
-                elif field == b"data" and not finished:  # a sloppy server's only sign of the end
-                    last = {"index": 0, "delta": {}, "finish_reason": "stop"}
-                    finished = await _pass_on({"choices": [last]}, emit)
-        if whole:
-            answer = msgspec.json.decode(b"\n".join(whole))
-            finished = await _pass_on(
-                answer if "error" in answer else chunks.as_chunk(answer), emit
-            )
-        if not finished:
-            raise self._wire.broken("stopped in the middle of an answer")
-
-
-def _is_overflow(error: Rejection) -> bool:
-    said = f"{error.message} {error.details.get('type')} {error.details.get('code')}"
-    return error.status != 429 and bool(_TOO_LONG.search(said))
-
-
-async def _pass_on(chunk: Json, emit: Emit) -> bool:
-    if chunk.get("error"):
-        raise Rejection(500, chunk)
-    await emit(chunk)
-    return any(choice.get("finish_reason") for choice in chunk.get("choices") or ())
-
-
-def missing(wire: Wire, id: str, hint: str = "") -> NotFound:
-    return NotFound(f"{wire.title} has no model {id}{hint}; `hotgraph models` lists its models.")
 
 
 def _argument(entry: Json, name: str) -> str:
@@ -123,7 +33,7 @@ class OpenAI:
         self._chat = Chat(self._wire, self._root)
         self._props: Json = {}  # empty unless it is llama-server
         self._known = False
-        self.server = f"openai at {urlsplit(url).netloc.rpartition('@')[2]}"
+        self.server = f"openai at {self._wire.place}"
         self.nearby = self._wire.nearby
 
     async def aclose(self) -> None:
@@ -133,19 +43,20 @@ class OpenAI:
     def _is_router(self) -> bool:
         return self._props.get("role") == "router"
 
-    async def _optional(self, path: str) -> Json:
+    async def _optional(self, path: str, *fatal: int) -> Json:
         try:
             answer = await self._wire.json(path)
         except Rejection as error:
-            if error.status in (502, 503, 504):  # loading, or down behind a proxy
+            if error.status in (502, 503, 504, *fatal):  # loading, or down behind a proxy
                 raise
             return {}
         except GARBLED:
             return {}
         return answer if isinstance(answer, dict) else {}
 
-    async def _entries(self) -> dict[str, Json]:
-        return {entry["id"]: entry for entry in (await self._optional("models")).get("data") or ()}
+    async def _entries(self, *fatal: int) -> dict[str, Json]:
+        listed = await self._optional("models", *fatal)
+        return {entry["id"]: entry for entry in listed.get("data") or ()}
 
     async def _read_props(self) -> None:
         props = await self._optional(f"{self._root}/props")
@@ -155,7 +66,7 @@ class OpenAI:
         with self._wire.explained():
             return [
                 Listing(f"openai:{id}", size=(entry.get("meta") or {}).get("size"))
-                for id, entry in (await self._entries()).items()
+                for id, entry in (await self._entries(HTTPStatus.UNAUTHORIZED)).items()
                 if not _NOT_CHAT.search(id)
             ]
 

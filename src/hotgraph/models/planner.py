@@ -34,31 +34,31 @@ class Planner:
         self._looked.pop(load.server, None)
 
     async def plan(self, name: str, claim: int, say: Say) -> Plan:
-        config, key = self._config, self._config.key(name)
+        key = self._config.key(name)
         backend, id = self._servers.find(name)
         try:
             async with self._locks[key]:
-                plan = self._plans.get(key)
-                if plan is None or time.monotonic() > self._described.get(key, -FRESH) + FRESH:
-                    facts = await backend.describe(id, say)
-                    if plan is None or plan.facts != facts:
-                        override, parallel = (
-                            config.override_for(key),
-                            self._scheduler.config.parallel,
-                        )
-                        cache = override.cache or config.cache
-                        plan = Plan(key, facts, override, cache, parallel, self._counts(backend))
-                        if facts.warning:
-                            say(Kind.NOTICE, facts.warning)
-                    else:
-                        plan = self._plans[key]
-                    self._described[key] = time.monotonic()
+                plan = await self._fresh(key, backend, id, say)
                 room = self._scheduler.capacity(self.load(plan, backend))
                 self._plans[key] = plan = plan.settled(claim, *room)
                 return plan
         finally:
             if key not in self._plans and not self._locks[key].locked():
                 del self._locks[key]
+
+    async def _fresh(self, key: str, backend: Backend, id: str, say: Say) -> Plan:
+        """The plan so far, unless what the server now says of the model has changed."""
+        if key in self._plans and time.monotonic() <= self._described.get(key, -FRESH) + FRESH:
+            return self._plans[key]
+        facts = await backend.describe(id, say)
+        self._described[key] = time.monotonic()
+        if key in self._plans and self._plans[key].facts == facts:
+            return self._plans[key]
+        if facts.warning:
+            say(Kind.NOTICE, facts.warning)
+        override, parallel = self._config.override_for(key), self._scheduler.config.parallel
+        cache = override.cache or self._config.cache
+        return Plan(key, facts, override, cache, parallel, self._counts(backend))
 
     def _counts(self, backend: Backend) -> bool:
         return backend.nearby or bool(self._scheduler.config.vram)

@@ -1,13 +1,10 @@
 """A model's memory, estimated from its own metadata."""
 
-import struct
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
-from hotgraph.base.errors import Invalid
 from hotgraph.base.limits import MIB
 
 BYTES_EACH = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
@@ -60,37 +57,3 @@ def shape_of(metadata: Mapping[str, Any], weights: int) -> Shape:
         else:
             full += numbers
     return Shape(weights, full, sliding, span)
-
-
-_NUMBERS = dict(enumerate("BbHhIif?..Qqd"))
-_TEXT, _LIST = 8, 9
-
-
-def _read(file: BinaryIO, kind: int) -> Any:
-    if kind not in (_TEXT, _LIST):
-        code = "<" + _NUMBERS[kind]
-        return struct.unpack(code, file.read(struct.calcsize(code)))[0]
-    inner = _read(file, 4) if kind == _LIST else None
-    if (length := _read(file, 10)) > 16 * MIB or inner == _LIST:
-        raise ValueError
-    if inner is None:
-        return file.read(length).decode(errors="replace")
-    return [_read(file, inner) for _ in range(length)]
-
-
-def read_gguf(path: Path) -> dict[str, Any]:
-    """The keys before the vocabulary. The `gguf` package needs numpy and seconds for the same."""
-    metadata: dict[str, Any] = {}
-    try:
-        with path.open("rb") as file:
-            magic, _version, _tensors, count = struct.unpack("<4sIQQ", file.read(24))
-            if magic != b"GGUF":
-                raise ValueError
-            for _ in range(count):
-                key = _read(file, _TEXT)
-                if key == "tokenizer.ggml.tokens" and trained_context(metadata):
-                    break
-                metadata[key] = _read(file, _read(file, 4))
-    except (struct.error, ValueError, KeyError):
-        raise Invalid(f"{path} is not a whole GGUF file; download it again.") from None
-    return metadata

@@ -42,7 +42,7 @@ class Wire:
         self, title: str, url: str, remedy: str, timeout: float, key: str = "", socket: str = ""
     ) -> None:
         address = httpx.URL(url)
-        self.nearby = is_loopback(address.host)
+        self.nearby, self.place = is_loopback(address.host), address.netloc.decode()
         self.title = title if socket else f"{title} at {address.copy_with(userinfo=b'')}"
         self._remedy, self._timeout = remedy, timeout
         secure = address.scheme == "https"  # reading the certificates takes a while

@@ -13,6 +13,7 @@ import anyio
 import msgspec
 from anyio.abc import Process
 
+from hotgraph.base import extras
 from hotgraph.base.errors import HotgraphError, Invalid, NotFound, Unavailable
 from hotgraph.base.events import Kind
 from hotgraph.base.ops.models import Listing
@@ -20,8 +21,9 @@ from hotgraph.base.text import visible
 from hotgraph.models.backend import Emit, Facts, InMemory, Json, Say
 from hotgraph.models.config import ModelsConfig
 from hotgraph.models.embedded import files
-from hotgraph.models.openai import Chat
-from hotgraph.models.shape import read_gguf, shape_of, trained_context
+from hotgraph.models.gguf_header import read_gguf
+from hotgraph.models.openai_chat import Chat
+from hotgraph.models.shape import shape_of, trained_context
 from hotgraph.models.wire import Wire
 
 # Apache-2.0. It doesn't think aloud, and its plain attention lets any prefix be reused.
@@ -33,8 +35,8 @@ _GENTLE = {"GOMP_SPINCOUNT": "3000"}
 
 
 def _require_engine() -> None:
-    if not files.installed():
-        raise NotFound(f"The embedded engine isn't installed; {files.INSTALL}, or run Ollama.")
+    if remedy := extras.missing("embedded"):
+        raise NotFound(f"The embedded engine isn't installed; add it, or run Ollama. {remedy}")
 
 
 class _Engine:
@@ -82,8 +84,8 @@ class Embedded:
         return DEFAULT
 
     async def listing(self) -> list[Listing]:
-        if not files.installed():
-            return [Listing(f"embedded:{DEFAULT}", files.INSTALL, ready=False)]
+        if remedy := extras.missing("embedded"):
+            return [Listing(f"embedded:{DEFAULT}", remedy, ready=False)]
         here = files.downloaded()
         listings = [
             Listing(f"embedded:{id}", size=path.stat().st_size) for id, path in here.items()

@@ -8,7 +8,6 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
@@ -26,11 +25,6 @@ _SPLIT = re.compile(r"mmproj|-\d{5}-of-\d{5}")
 _SOURCES = re.compile(
     r"config\.json|tokenizer(_config)?\.json|chat_template\.jinja|model[\w-]*\.safetensors"
 )
-INSTALL = "add the `embedded` extra (in hotgraph's checkout: uv tool install '.[embedded]')"
-
-
-def installed() -> bool:
-    return all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub")))
 
 
 def _store() -> Path:
