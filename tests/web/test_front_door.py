@@ -131,12 +131,29 @@ async def test_a_stream_that_breaks_ends_in_an_error():
                     pass
 
 
-async def test_a_client_that_hangs_up_leaves_the_queue():
+async def test_a_stream_ends_with_its_usage_if_that_was_asked_for():
+    usage = {"choices": [], "usage": {"total_tokens": 9}}
+    answer = lines(delta(content="Hi"), delta("stop"), usage, prefix="data: ")
+    with scripted({CHAT: answer}) as server:
+        async with door(openai=server.url + "/v1") as node:
+            asked = {"model": "openai:m", "messages": HELLO, "stream": True}
+            plain = [chunk async for chunk in await node.create(**asked)]
+            stream = await node.create(**asked, stream_options={"include_usage": True})
+            *parts, last = [chunk async for chunk in stream]
+    assert [part.choices for part in parts] == [part.choices for part in plain]
+    assert (parts[0].choices[0].delta.content, parts[0].model) == ("Hi", "openai:m")
+    assert last.usage.total_tokens == 9
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_client_that_hangs_up_leaves_the_queue(stream):
     with scripted({}) as server:
         async with door(openai=server.url + "/v1") as node:
             node.scheduler.pause()
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(lambda: node.create(model="openai:m", messages=HELLO))
+                tasks.start_soon(
+                    lambda: node.create(model="openai:m", messages=HELLO, stream=stream)
+                )
                 await until(lambda: node.scheduler.view().waiting)
                 assert node.scheduler.view().waiting[0].owner == "editor"
                 tasks.cancel_scope.cancel()

@@ -27,10 +27,10 @@ def _cut(text: str) -> str:
 
 
 def _for_the_person(held: Held) -> str:
-    link = f", or at {held.link}" if held.link else ""
+    link = f", or at {held.link} " if held.link else ""
     return (
         f"It waits for the operator ({held.rule}). Tell your user, who can allow it with "
-        f"`hotgraph approve {held.id}`{link} ."
+        f"`hotgraph approve {held.id}`{link}."
     )
 
 

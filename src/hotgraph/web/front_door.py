@@ -1,8 +1,10 @@
 """`/v1/chat/completions` and `/v1/models`, so that other programs share the node's queue."""
 
+import math
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated
 
 import anyio
@@ -13,12 +15,13 @@ from starlette.types import Receive, Scope, Send
 
 from hotgraph.base.errors import HotgraphError, Invalid, NotFound, Refused, Unavailable
 from hotgraph.base.limits import CHAT_REQUEST_BYTES
-from hotgraph.models import Models
-from hotgraph.models.backend import VIA, Json
+from hotgraph.base.tasks import beside
+from hotgraph.models import Model, Models
+from hotgraph.models.backend import VIA, Emit, Json
 from hotgraph.models.chunks import Gathered
 from hotgraph.node.door import Call
 from hotgraph.scheduler import Claim, Priority
-from hotgraph.web.wire import failure, read_body, refusal
+from hotgraph.web.wire import failure, read_body, while_connected
 
 Tokens = Annotated[int, msgspec.Meta(ge=-1, le=2**31)]  # some clients say -1 for "no limit"
 
@@ -55,84 +58,63 @@ async def _read(request: Request) -> tuple[_Asked, Json]:
     return asked, body
 
 
-class _Answer(Response):
+async def _resolve(models: Models, name: str) -> Model:
+    # A token lets its holder use models, not open this machine's files or fill its disk.
+    if name and not models.is_at_hand(name):
+        raise NotFound(
+            f"{name} isn't among this node's models; use it once with "
+            "`hotgraph ask --model`, or name it in config.toml."
+        )
+    return await models.resolve(name)
+
+
+class _Stream(Response):
     """Holds its status back until the first chunk, so that a refusal is a real HTTP error."""
 
-    def __init__(self, models: Models, owner: str, asked: _Asked, body: Json) -> None:
-        self._models, self._owner, self._asked, self._body = models, owner, asked, body
-        self._head: Json = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
-        self._streaming = False
+    def __init__(self, ask: Callable[[Emit], Awaitable[object]], head: Json, usage: bool) -> None:
+        self._ask, self._head, self._usage = ask, head, usage
+        self._begun = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def cancel_when_gone() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            tasks.cancel_scope.cancel()
+        await while_connected(Request(scope, receive), lambda: self._pour(send))
+        await self._event(send, b"[DONE]", more=False)
 
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(cancel_when_gone)
-            if whole := await self._answer(send):
-                await whole(scope, receive, send)
-            else:
-                await send({"type": "http.response.body", "body": b"data: [DONE]\n\n"})
-            tasks.cancel_scope.cancel()
-
-    async def _answer(self, send: Send) -> Response | None:
-        gathered, asked = Gathered(), self._asked
+    async def _pour(self, send: Send) -> None:
         # Chunks wait here, so that a client that reads slowly can't hold the model.
-        writer, reader = anyio.create_memory_object_stream[Json](float("inf"))
+        writer, reader = anyio.create_memory_object_stream[Json | HotgraphError](math.inf)
+        answer = Gathered()
 
         async def emit(chunk: Json) -> None:
-            await gathered.add(chunk)
-            if asked.stream and chunk.get("choices"):
-                writer.send_nowait({"choices": chunk["choices"]})
+            await answer.add(chunk)
+            if chunk.get("choices"):
+                writer.send_nowait(self._head | {"choices": chunk["choices"]})
 
-        async def pass_on() -> None:
-            with reader:
-                async for chunk in reader:
-                    await self._event(
-                        send, self._head | {"object": "chat.completion.chunk"} | chunk
-                    )
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(pass_on)
+        async def fill() -> None:
             with writer:
-                error = await self._ask(emit)
-                if asked.stream and not error and (asked.stream_options or {}).get("include_usage"):
-                    writer.send_nowait({"choices": [], "usage": gathered.usage or None})
-        if error and not self._streaming:
-            return refusal(error)
-        if error:
-            await self._event(send, failure(error)[1])
-        if self._streaming:
-            return None
-        whole = {"choices": gathered.choices(), "usage": gathered.usage or None}
-        return JSONResponse(self._head | {"object": "chat.completion"} | whole)
+                try:
+                    await self._ask(emit)
+                    if self._usage:
+                        writer.send_nowait(
+                            self._head | {"choices": [], "usage": answer.usage or None}
+                        )
+                except HotgraphError as error:
+                    writer.send_nowait(error)
 
-    async def _ask(self, emit: Callable[[Json], Awaitable[None]]) -> HotgraphError | None:
-        try:
-            name = self._asked.model
-            # A token lets its holder use models, not open this machine's files or fill its disk.
-            if name and not self._models.is_at_hand(name):
-                raise NotFound(
-                    f"{name} isn't among this node's models; use it once with "
-                    "`hotgraph ask --model`, or name it in config.toml."
-                )
-            model = await self._models.resolve(name)
-            self._head["model"] = model.name
-            claim = Claim(self._owner, Priority.AGENT, model.name)
-            await self._models.chat(model, self._body, emit, claim)
-        except HotgraphError as error:
-            return error
-        return None
+        with reader:
+            async with beside(fill):
+                async for item in reader:
+                    if isinstance(item, HotgraphError) and not self._begun:
+                        raise item
+                    data = failure(item)[1] if isinstance(item, HotgraphError) else item
+                    await self._event(send, msgspec.json.encode(data))
 
-    async def _event(self, send: Send, data: Json) -> None:
-        if not self._streaming:
-            self._streaming = True
+    async def _event(self, send: Send, data: bytes, *, more: bool = True) -> None:
+        if not self._begun:
+            self._begun = True
             headers = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
-        body = b"data: %b\n\n" % msgspec.json.encode(data)
-        await send({"type": "http.response.body", "body": body, "more_body": True})
+        body = b"data: %b\n\n" % data
+        await send({"type": "http.response.body", "body": body, "more_body": more})
 
 
 def _admit(call: Call, request: Request) -> str:
@@ -144,7 +126,18 @@ def _admit(call: Call, request: Request) -> str:
 
 
 async def chat(call: Call, request: Request) -> Response:
-    return _Answer(call.node.models, _admit(call, request), *await _read(request))
+    models, owner = call.node.models, _admit(call, request)
+    asked, body = await _read(request)
+    model = await while_connected(request, lambda: _resolve(models, asked.model))
+    ask = partial(models.chat, model, body, claim=Claim(owner, Priority.AGENT, model.name))
+    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model.name}
+    if asked.stream:
+        usage = bool((asked.stream_options or {}).get("include_usage"))
+        return _Stream(ask, head | {"object": "chat.completion.chunk"}, usage)
+    answer = Gathered()
+    await while_connected(request, lambda: ask(answer.add))
+    whole = {"choices": answer.choices(), "usage": answer.usage or None}
+    return JSONResponse(head | {"object": "chat.completion"} | whole)
 
 
 async def listing(call: Call, request: Request) -> Response:

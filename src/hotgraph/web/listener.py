@@ -1,8 +1,6 @@
 """The node's HTTP listener. It exists only when asked for."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import anyio
 import uvicorn
@@ -11,12 +9,6 @@ from anyio.abc import TaskStatus
 from hotgraph.base.listen import bind
 from hotgraph.node.node import Node
 from hotgraph.web.routes import Routes
-
-
-class Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are the node's
 
 
 async def listen(node: Node, address: str, *, task_status: TaskStatus[None]) -> None:
@@ -32,7 +24,7 @@ async def listen(node: Node, address: str, *, task_status: TaskStatus[None]) -> 
         timeout_keep_alive=75,
     )
     config.load()
-    server = Server(config)
+    server = uvicorn.Server(config)  # `serve` would take the node's signals
     server.lifespan = config.lifespan_class(config)
     with listener:
         await server.startup([listener])

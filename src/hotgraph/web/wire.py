@@ -49,8 +49,7 @@ def failure(error: HotgraphError) -> tuple[int, dict[str, object]]:
     """In the shape that OpenAI's clients expect."""
     status, code = next((s, code) for kind, s, code in _FAILURES if isinstance(error, kind))
     kind = "server_error" if status == 503 else "invalid_request_error"
-    message = str(error).encode(errors="backslashreplace").decode()
-    return status, {"error": {"message": message, "type": kind, "param": None, "code": code}}
+    return status, {"error": {"message": str(error), "type": kind, "param": None, "code": code}}
 
 
 def refusal(error: HotgraphError) -> Response:

@@ -67,7 +67,7 @@ class Failure(msgspec.Struct, tag=True):
     @classmethod
     def of(cls, error: errors.HotgraphError) -> "Failure":
         kind = next((kind for kind in _KINDS if isinstance(error, kind)), errors.HotgraphError)
-        return cls(kind.__name__, str(error).encode(errors="backslashreplace").decode())
+        return cls(kind.__name__, str(error))
 
     def error(self) -> errors.HotgraphError:
         kinds = {kind.__name__: kind for kind in _KINDS}
