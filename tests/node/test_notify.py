@@ -167,10 +167,13 @@ def test_only_what_the_operator_hasnt_seen_is_notified(ntfy, tmp_path):
 
         node.propose("EDIT", 'run = "echo once"\nread = ["/var"]')
         arrival(ntfy, "echo once")
+        write(node, "Before the stop.")  # once this has come, nothing older is on its way
+        arrival(ntfy, "Before the stop.")
+        node.client.mail(archive=True)
         node.down()
         write(node.up(), "After the restart.")
         assert arrival(ntfy, "After the restart.")["title"] == "here: LOGS reports"
-        assert len(ntfy.got) == 4
+        assert len(ntfy.got) == 5
 
         script.says(name, run("ls /var"), answer("Done."))
         with node.popen("ask", "And?", "--to", name, stdin=DEVNULL, stderr=DEVNULL) as asking:
@@ -192,6 +195,21 @@ def test_a_service_that_hangs_holds_up_nothing_and_then_gets_the_rest_as_one(fre
         arrival(ntfy, "Three.")
         slow.open.set()
         assert arrival(slow, "Three.")["title"] == "here: 3 things wait for you"
+
+
+@pytest.mark.slow
+def test_what_is_unsent_at_a_stop_goes_out_after_the_next_start(fresh, ntfy, tmp_path):
+    fresh.init(settings(ntfy.url, more='pause = "24h"')).up()
+    write(fresh, "Held over.")
+    fresh.propose("LOGS", f'run = "du -sh ."\nread = ["{tmp_path}"]')
+    fresh.waiting()
+    fresh.down()
+    assert not ntfy.tried
+    config = fresh.home.config
+    config.write_text(config.read_text().replace('"24h"', "0.01"))
+    fresh.up()
+    arrival(ntfy, "Held over."), arrival(ntfy, "du -sh")
+    assert not fresh.home.unsent.exists()
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ class Home:
         self.mesh = root / "mesh"
         self.alerts = root / "alerts.json"
         self.expiring = root / "expiring.json"
+        self.unsent = root / "unsent.json"
         self.halted = root / "halted"
         self.paused = root / "paused"
         self.log = root / "node.log"

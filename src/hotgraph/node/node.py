@@ -169,6 +169,7 @@ async def open_node(home: Home, config: Config) -> AsyncIterator[Node]:
             box.drop_archived()
         await node.gate.recover()
         await tasks.start(Desk(node.gate).run)
+        stack.enter_context(node.notifier.across_stops())
         tasks.start_soon(node.scheduler.run)
         tasks.start_soon(node.router.run)
         tasks.start_soon(node.agents.run)

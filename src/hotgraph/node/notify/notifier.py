@@ -1,13 +1,14 @@
 """An observer that tells the operator of what waits for them, unless they have dealt with it."""
 
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import anyio
+import msgspec
 
-from hotgraph.base import clock, extras
+from hotgraph.base import clock, durable, extras, stored
 from hotgraph.base.address import OPERATOR
 from hotgraph.base.check import Check
 from hotgraph.base.errors import HotgraphError
@@ -24,24 +25,56 @@ if TYPE_CHECKING:
 PAUSES_AT_THE_TERMINAL = 4  # a person in `ask` has this long to approve there
 
 
+class Unsent(msgspec.Struct, frozen=True):
+    """`unsent.json`, from a stop until the next start."""
+
+    by_url: list[list[Event]]  # in the order of `urls`, so that a mended URL gets its own
+
+
 class Notifier:
     def __init__(self, node: "Node") -> None:
         self._node, self._since = node, clock.now()
         self._config, self._missing = NotifyConfig(), ""
         self._outlets: list[Outlet] = []
         self._told: deque[str] = deque(maxlen=NOTIFY_BACKLOG)  # tickets on peers
+        self._held: list[Event] = []  # not yet due
         self.configure(node.config.notify)
 
     def configure(self, config: NotifyConfig) -> None:
         missing = extras.missing("notify") if config.urls else ""
         if (config, missing) != (self._config, self._missing):
-            for outlet in self._outlets:
-                outlet.close()
+            unsent = self._close()
             self._config, self._missing = config, missing
             self._outlets = [
                 Outlet(self._node, number, url, config.pause, self._write)
                 for number, url in enumerate(() if missing else config.urls, 1)
             ]
+            self._take_up(unsent)
+
+    def _close(self) -> list[list[Event]]:
+        for outlet in self._outlets:
+            outlet.close()
+        return [outlet.unsent for outlet in self._outlets]
+
+    def _take_up(self, unsent: list[list[Event]]) -> None:
+        for outlet, events in zip(self._outlets, unsent, strict=False):
+            for event in events:
+                outlet.add(event)
+
+    @contextmanager
+    def across_stops(self) -> Iterator[None]:
+        """Enter it once the gate has taken up what waits, or that would pass for settled."""
+        path = self._node.home.unsent
+        with suppress(HotgraphError, OSError):  # the inbox and `pending` hold it all anyway
+            if left := stored.find(path, Unsent):
+                self._take_up(left.by_url)
+                durable.remove(path)
+        try:
+            yield
+        finally:
+            if any(unsent := [events + self._held for events in self._close()]):
+                with suppress(HotgraphError, OSError):
+                    stored.save(path, Unsent(unsent))
 
     def observe(self, event: Event) -> None:
         if not self._outlets:
@@ -50,6 +83,7 @@ class Notifier:
         if event.kind is Kind.DELIVERED and event.agent == OPERATOR and not watched:
             self._add(event)
         elif event.kind in (Kind.WAITING, Kind.STAGED) and self._is_new(event):
+            self._held.append(event)
             self._node.tasks.start_soon(self._add_when_due, event, watched)
 
     def _is_new(self, event: Event) -> bool:
@@ -69,6 +103,7 @@ class Notifier:
         if event.kind is Kind.STAGED and (job := self._node.gate.jobs.get(event.ticket)):
             await job.ended.wait()  # its change isn't pending until it has let go of the copy
         await anyio.sleep(self._config.pause * PAUSES_AT_THE_TERMINAL * watched)
+        self._held.remove(event)
         self._add(event)
 
     async def _write(self, events: Sequence[Event]) -> news.Message | None:

@@ -32,7 +32,12 @@ class Outlet:
         self.name = f"notify URL {number} ({url.partition(':')[0].lower()})"
         self.problem = ""  # of the last try
         self._backlog: deque[Event] = deque(maxlen=NOTIFY_BACKLOG)
+        self._in_hand: list[Event] = []
         self._working: anyio.CancelScope | None = None
+
+    @property
+    def unsent(self) -> list[Event]:
+        return [*self._in_hand, *self._backlog][-NOTIFY_BACKLOG:]
 
     def add(self, event: Event) -> None:
         self._backlog.append(event)
@@ -55,20 +60,19 @@ class Outlet:
         except Exception:  # the node goes on without it
             log.exception("A notification could not be written")
         finally:
-            self._working = None
+            self._working, self._in_hand = None, []
 
     async def _send_backlog(self) -> bool:
         """Each try is written anew: what came meanwhile joins it, and what is settled leaves."""
-        events: list[Event] = []
         for attempt in range(NOTIFY_TRIES):
             await anyio.sleep(attempt and self._pause * 4 ** (attempt - 1))
-            events = [*events, *self._backlog][-NOTIFY_BACKLOG:]
+            self._in_hand = self.unsent
             self._backlog.clear()
-            if not (message := await self._write(events)):
-                return False
-            if (await self.carry(message)).ok:
+            message = await self._write(self._in_hand)
+            if not message or (await self.carry(message)).ok:
                 break
-        return True
+        self._in_hand = []
+        return bool(message)
 
     async def carry(self, message: Message | None) -> Check:
         """With no message, the URL is only read."""
