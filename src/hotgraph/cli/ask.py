@@ -30,7 +30,7 @@ from hotgraph.client.specs import absolute
     arg("--thread", default="", metavar="ID", help="follow up in this thread"),
 )
 def ask_command(args: Args) -> int:
-    """With no text it is a chat. Steps go to stderr, and the answer to stdout."""
+    """Steps go to stderr, and the answer to stdout."""
     if args.follow_up and args.thread:
         raise Usage("Use --continue or --thread, not both.")
     question = Ask(

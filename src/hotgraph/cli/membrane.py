@@ -26,7 +26,7 @@ def _size(text: str) -> tuple[int, int]:
     arg("--out", required=True, type=Path, metavar="FILE", help="where to save the PNG"),
     arg("--since", metavar="TIME", help="a date, a time, or how long ago, such as 2h"),
     arg("--until", metavar="TIME", help="the span's end, in the same forms"),
-    arg("--size", default="1440x900", metavar="WxH", help="in pixels; default: %(default)s"),
+    arg("--size", default="1440x900", metavar="WxH", help="in pixels (default 1440x900)"),
 )
 def membrane_command(args: Args) -> None:
     """Each ticket is drawn once, as it stood at the span's end. The default is the whole log."""

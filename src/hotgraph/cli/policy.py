@@ -61,7 +61,7 @@ def _secret_value(name: str) -> str:
 
 
 @takes(
-    arg("action", choices=["set", "list", "remove"], help="`set` reads the value from stdin"),
+    arg("action", choices=["set", "list", "remove"], help="what to do"),
     arg("name", nargs="?", help="also the name of its variable"),
 )
 def secret_command(args: Args) -> None:
