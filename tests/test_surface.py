@@ -11,8 +11,10 @@ from pathlib import Path
 import msgspec
 
 import hotgraph
+from hotgraph.base.memory import Fact
+from hotgraph.base.ops.gate import Diff, Pending
 from hotgraph.base.spec import Spec
-from hotgraph.cli import command, main
+from hotgraph.cli import command, main, shell_lines
 from hotgraph.gate.policy import Policy
 from hotgraph.mcp.tools import Tools
 from hotgraph.mind.charter import Charter
@@ -20,14 +22,33 @@ from hotgraph.node.config import Config
 from hotgraph.web import api, routes
 
 PROMISED = Path(__file__).with_name("surface.txt")
+# Many calls give these, so each is listed once, and stands elsewhere as `<Name>`.
+SHARED = (
+    Spec,
+    Diff,
+    Fact,
+    Pending,
+    hotgraph.Answer,
+    hotgraph.Meter,
+    hotgraph.Outcome,
+    hotgraph.Result,
+)
 
 
 def inside(kind, prefix=""):
-    """The names that can be reached from a value of this type."""
-    if typing.get_origin(kind) is typing.Annotated:
-        yield from inside(typing.get_args(kind)[0], prefix)
-    elif typing.get_origin(kind):
-        for each in typing.get_args(kind):
+    """The names that can be reached from a value of this type, short of those of `SHARED`."""
+    if kind in SHARED:
+        yield f"{prefix}<{kind.__name__}>"
+    else:
+        yield from parts(kind, prefix)
+
+
+def parts(kind, prefix=""):
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is typing.Literal:
+        yield from (f"{prefix}{value}" for value in arguments)
+    elif origin:
+        for each in arguments[:1] if origin is typing.Annotated else arguments:
             yield from inside(each, prefix)
     elif isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         for field in msgspec.structs.fields(kind):
@@ -54,12 +75,18 @@ def methods(kind):
     return [(n, f) for n, f in inspect.getmembers(kind, inspect.isfunction) if n[0] != "_"]
 
 
+def is_property(member):
+    return isinstance(member, property)
+
+
 def surface():
     for name in hotgraph.__all__:
         yield "hotgraph", name
         if inspect.isfunction(thing := getattr(hotgraph, name)):
             yield from of_function(name, thing)
-        yield from ((name, key) for key in inside(thing))
+        yield from ((name, key) for key in parts(thing))
+        yield from ((name, key) for key, _ in inspect.getmembers(thing, is_property))
+    yield from ((kind.__name__, key) for kind in SHARED for key in parts(kind))
     for kind in (hotgraph.Client, hotgraph.Kept, hotgraph.Agent):
         for name, method in methods(kind):
             yield kind.__name__, name
@@ -70,7 +97,10 @@ def surface():
             for names, options in command.load(name, module, summary)[0].arguments:
                 words = (*(n for n in names if n[0] == "-"), *options.get("choices", ()))
                 yield from ((f"hotgraph {name}", word) for word in words)
-    yield from (("routes", f"{method}:{path}") for method, path, _ in routes.ROUTES)
+    yield from (("shell", line) for line in (*shell_lines.MOVES, *shell_lines.OTHERS))
+    for method, path, _ in routes.ROUTES:
+        if path != "/logout":  # the console's own, like /login
+            yield "routes", f"{method}:{path}"
     for name, (kind, _) in api.COMMANDS.items():
         yield "/api", name
         yield from ((f"/api/{name}", key) for key in inside(kind) if name != "run")
@@ -78,7 +108,7 @@ def surface():
     for name, tool in methods(Tools):
         yield "mcp", name
         yield from ((f"mcp {name}", key) for key in list(inspect.signature(tool).parameters)[1:])
-    files = {"spec": Spec, "policy.toml": Policy, "config.toml": Config, "agent.md": Charter}
+    files = {"policy.toml": Policy, "config.toml": Config, "agent.md": Charter}
     yield from ((name, key) for name, kind in files.items() for key in inside(kind))
 
 

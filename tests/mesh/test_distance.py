@@ -55,7 +55,7 @@ def test_a_peers_pressure_is_reported_and_never_mixed_in(laptop, lab):
     laptop.reply("OPERATOR", laptop.propose("OPERATOR", 'run = "true"\non = "lab"'))
     assert laptop.client.run("true", on="lab").ok
     shown = state(laptop, "lab", refresh=True)
-    assert shown.pressure == "reported" and shown.pressure_age is not None
+    assert shown.pressure == "reported" and shown.pressure_age_s is not None
     assert any(reading.now for reading in shown.readings)
     assert audit_rate(laptop) <= before
 

@@ -60,7 +60,7 @@ def join_command(args: Args) -> None:
 def _row(peer: PeerState) -> tuple[object, ...]:
     seen = peer.last_contact and clock.now() - clock.parse_stamp(peer.last_contact)
     high = ", ".join(reading.name for reading in peer.readings if reading.feeling == "high")
-    age = show_duration(max(1, peer.pressure_age or 0))
+    age = show_duration(max(1, peer.pressure_age_s or 0))
     felt = f"{f'high {high}' if high else 'calm'}, reported {age} ago"
     return (
         peer.name,

@@ -69,7 +69,7 @@ class Change:
             ticket=self.id,
             changes=tuple({"path": hide(c.path), "kind": c.kind} for c in found.changes),
             diff=hide(found.diff),
-            cut=found.cut,
+            truncated=found.cut,
             left_out=tuple(map(hide, found.left_out)),
             digest=found.digest,
         )

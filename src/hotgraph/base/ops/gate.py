@@ -14,7 +14,7 @@ class Diff(msgspec.Struct, frozen=True, kw_only=True):
     state: Literal["staged", "applied", "undone"] = "staged"
     changes: tuple[dict[str, str], ...] = ()  # each with `path` and `kind`
     diff: str = ""
-    cut: bool = False
+    truncated: bool = False
     left_out: tuple[str, ...] = ()
     digest: str = ""
     check: str = ""  # how the last run in it ended

@@ -27,8 +27,8 @@ class PeerState(Peer, frozen=True, kw_only=True):
     last_contact: str | None = None
     backlog: int = 0
     problem: str = ""
-    pressure: str = "unknown"  # or "reported", with its age in seconds
-    pressure_age: float | None = None
+    pressure: str = "unknown"  # or "reported"
+    pressure_age_s: float | None = None
     readings: tuple[Reading, ...] = ()
 
 

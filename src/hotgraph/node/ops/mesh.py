@@ -78,7 +78,7 @@ def _state(call: Call, peer: ops.Peer) -> ops.PeerState:
         backlog=with_it.backlog.count,
         problem=" ".join(filter(None, problems)),
         pressure="reported" if reported else "unknown",
-        pressure_age=round(reported[0], 1) if reported else None,
+        pressure_age_s=round(reported[0], 1) if reported else None,
         readings=reported[1].readings if reported else (),
     )
 

@@ -55,10 +55,11 @@ export const audit = {
   ],
 };
 
-function change({ ticket, state, diff: text, cut, digest, ...run }, moving) {
+function change({ ticket, state, diff: text, truncated, digest, ...run }, moving) {
   const apply = act(() => call("apply", { ticket, digest }).then(() => "Applied."));
   const undo = act(() => call("undo", { ticket }).then(() => "Taken back."));
-  return section(`Its change, ${state}`, fields(check(run)), diff(text), cut && h("p.warn", "The diff is cut short."),
+  return section(`Its change, ${state}`, fields(check(run)), diff(text),
+    truncated && h("p.warn", "The diff is cut short."),
     state === "staged" && h("button.primary", { onclick: apply, "aria-disabled": moving }, "Apply"),
     state === "applied" && h("button.danger", { onclick: undo, "aria-disabled": moving }, "Undo"));
 }

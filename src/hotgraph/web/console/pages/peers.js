@@ -5,10 +5,10 @@ import { call } from "../node.js";
 import { empty, fields, time } from "../parts.js";
 import { count, duration } from "../words.js";
 
-function pressure({ pressure, pressure_age, readings }) {
+function pressure({ pressure, pressure_age_s, readings }) {
   if (pressure === "unknown") return "unknown";
   const felt = readings.filter((reading) => reading.now !== null).map(({ name, feeling }) => `${name}: ${feeling}`);
-  return `${felt.join(", ") || "quiet"} (as it said ${duration(pressure_age)} ago)`;
+  return `${felt.join(", ") || "quiet"} (as it said ${duration(pressure_age_s)} ago)`;
 }
 
 const peer = (peer) =>
