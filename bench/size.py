@@ -8,9 +8,9 @@ from functools import partial
 import hotgraph
 from bench.big_home import BUSIEST
 from bench.conversation import HOPS, WAYS
-from bench.gate import true
+from bench.gate import HOTGRAPH, true
 from bench.meters import in_turns, milliseconds
-from bench.rig import Rig
+from bench.rig import Rig, command
 from bench.table import Row
 from hotgraph.base.home import Home
 from hotgraph.client import launch
@@ -32,6 +32,10 @@ def start(home: Home) -> float:
         launch.stop(home)
 
 
+def _in(home: Home) -> dict[str, str]:
+    return os.environ | {"HOTGRAPH_HOME": str(home.root)}
+
+
 def measure(rig: Rig) -> Iterator[Row]:
     homes = rig.big_home(), rig.home("empty")
     os.sync()
@@ -46,5 +50,8 @@ def measure(rig: Rig) -> Iterator[Row]:
         sides = (partial(converse, client, *BUSIEST) for client in (big, empty))
         ours, theirs = (time / HOPS for time in in_turns(*sides, turns=16, burst=2))
         yield Row(f"one hop by {way}, in a big home", ours, "ms", PEER, theirs, "≤ 1.2")
+    listings = (command(HOTGRAPH, "agents", env=_in(home)) for home in homes)
+    ours, theirs = in_turns(*listings, turns=5)
+    yield Row("`hotgraph agents`, in a big home", ours, "ms", PEER, theirs)
     ours, theirs = in_turns(true(big.run), true(empty.run), burst=15)
     yield Row("admission, in a big home", ours, "ms", PEER, theirs, "≤ 1.2")

@@ -126,14 +126,13 @@ def test_mistakes_are_named(api):
     assert "absolute" in message(api.post("/api/ask", json={"text": "Why?"} | relative))[1]
 
 
-def test_a_brief_list_of_agents_reads_no_threads(node, api):
+def test_an_agent_is_listed_with_whom_it_waits_for(node, api):
     node.manual("PATIENT"), node.manual("SLOW")
     asked = node.client.send("PATIENT", "ASK", "Well?")
     node.client.send("SLOW", "ASK", "Ready?", agent="PATIENT", thread=asked["thread"])
     (whole,) = api.post("/api/agents", json={"agent": "patient"}).json()
     assert whole["waiting"] == [f"SLOW, in thread {asked['thread']}"]
-    brief = api.post("/api/agents", json={"brief": True}).json()
-    assert whole | {"waiting": [], "state": "idle"} in brief
+    assert whole in api.post("/api/agents", json={}).json()
 
 
 def test_a_long_thread_comes_in_pages_and_only_what_is_shown_counts_as_read(node, api):

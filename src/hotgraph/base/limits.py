@@ -97,6 +97,7 @@ TREE_DEPTH = 4  # agents from the top of a tree to its bottom
 CHILDREN = 8  # children of one agent
 RESTARTS = 20  # the most that `restarts` in `agent.md` may say
 THREAD_TURNS = 100  # turns of all agents together, for one question
+RECENT_THREADS = 256  # where `agents` looks for open questions, besides threads with work in hand
 TURNS_AT_ONCE = 64  # turns under way on one node
 TURN_COMPLETIONS = 16  # completions in one turn
 TURN_MOVES = 8  # moves in one turn

@@ -69,9 +69,7 @@ class Shell:
     def words(self) -> list[str]:
         words = [*MOVES, *OTHERS, SYSTEM_EXEC, "ASK", "REPORT", "NOTE"]
         with suppress(HotgraphError):
-            words += [
-                agent.address.partition("@")[0] for agent in self._node.call(ListAgents(brief=True))
-            ]
+            words += [agent.address.partition("@")[0] for agent in self._node.call(ListAgents())]
             words += [fact.id for fact in self._node.call(ReadMemory(self._name)).facts]
         return words
 

@@ -28,7 +28,7 @@ def enrolled(home: Home, name: str) -> Iterator[Enrolment]:
     with Session(home) as operator:
         with suppress(Refused):  # it exists
             operator.call(SpawnAgent(name, ROLE, manual=True))
-        agents = operator.call(ListAgents(brief=True))
+        agents = operator.call(ListAgents())
         if not (own := next((a for a in agents if a.name == name and a.manual), None)):
             raise Refused(f"{name} is not a manual agent, as a client must be; use another name.")
         others = [agent.name for agent in agents if not (agent.manual or agent.parent)]

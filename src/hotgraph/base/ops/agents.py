@@ -103,10 +103,7 @@ class AgentView(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ListAgents(Operation[list[AgentView]], frozen=True):
-    """With `brief`, `waiting` leaves out other agents: finding those takes reading the mail."""
-
     agent: str = ""  # only this one
-    brief: bool = False
 
 
 class SpawnAgent(Operation[AgentView], frozen=True):

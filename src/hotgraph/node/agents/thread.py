@@ -12,6 +12,7 @@ from hotgraph.base import clock, stored
 from hotgraph.base.address import SYSTEM, SYSTEM_EXEC, Address
 from hotgraph.base.completion import Completion, Prompt
 from hotgraph.base.errors import HotgraphError
+from hotgraph.base.limits import PAGE_ROWS
 from hotgraph.base.result import Result
 from hotgraph.base.spec import Spec
 from hotgraph.mail.body import read_proposals
@@ -74,6 +75,15 @@ def recent_mail(box: Mailbox, count: int) -> list[Envelope]:
         with suppress(HotgraphError, OSError):
             found.append(read_envelope(folders[name] / name))
     return [envelope for envelope in found if envelope.thread and envelope["date"]]
+
+
+def unread_threads(box: Mailbox) -> set[str]:
+    """Those of the latest mail in its inbox."""
+    found = set()
+    for name in mail_names(box.inbox)[-PAGE_ROWS:]:
+        with suppress(HotgraphError, OSError):
+            found.add(parse_id(read_envelope(box.inbox / name).thread))
+    return found
 
 
 def copies_for(box: Mailbox, folder: Path) -> dict[str, Path]:

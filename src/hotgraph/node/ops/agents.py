@@ -1,22 +1,19 @@
 """The operator's hand on agents and their schedules."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import anyio
 import msgspec
 
 from hotgraph.base import clock
 from hotgraph.base.address import OPERATOR, RESERVED
 from hotgraph.base.errors import HotgraphError, Invalid, NotFound, Refused
 from hotgraph.base.ops import agents as ops
-from hotgraph.gate.life import State
-from hotgraph.mail.mailbox import Mailbox, mail_in
+from hotgraph.mail.mailbox import Mailbox, mail_names
 from hotgraph.mind.charter import MANUAL
 from hotgraph.mind.cron import next_due, zone_of
-from hotgraph.mind.state import awaited, name_of
 from hotgraph.models.law import SMALLEST_WINDOW
-from hotgraph.node.agents.roster import FINISHED
+from hotgraph.node.agents.doings import all_waits, state_of
 from hotgraph.node.agents.waiting import until
 from hotgraph.node.door import Call, handles
 from hotgraph.node.ops.ask import watching
@@ -25,41 +22,29 @@ if TYPE_CHECKING:
     from hotgraph.node.node import Node
 
 
-def _waits(node: "Node", box: Mailbox, *, brief: bool) -> Iterator[str]:
-    for job in node.gate.jobs.values():
-        if job.request.agent == box.name and not job.answered.is_set():
-            what = "approval" if job.state is State.WAITING else "the result"
-            yield f"{what} of `{job.spec.command[:60]}`"
-    for thread in () if brief else node.agents.open_threads(box):
-        for mail in awaited(thread.seen_by(box)[0]):
-            if name_of(mail.to) not in RESERVED or name_of(mail.to) == OPERATOR:
-                yield f"{name_of(mail.to)}, in thread {thread.id}"
-
-
-def _view(node: "Node", box: Mailbox, *, brief: bool = False) -> ops.AgentView:
+def _view(node: "Node", box: Mailbox, waits: Sequence[str] = ()) -> ops.AgentView:
     roster = node.agents.roster
     view = ops.AgentView(
         name=box.name,
         address=str(box.address),
         parent=roster.parent(box),
-        inbox=len(mail_in(box.inbox)),
+        inbox=len(mail_names(box.inbox)),
         topics=box.label.topics,
     )
     try:
         charter, standing = roster.charter(box), roster.standing(box)
     except HotgraphError as error:
         return msgspec.structs.replace(view, state="broken", error=str(error))
-    waiting = () if box.name in RESERVED else tuple(_waits(node, box, brief=brief))
-    state = node.agents.activity(box) or ("waiting" if waiting else "idle")
+    waits = () if box.name in RESERVED else waits
     if standing.stopped:
-        state, waiting = "stopped", (f"a start, because {standing.stopped}",)
+        waits = [f"a start, because {standing.held}"] if standing.held else []
     return msgspec.structs.replace(
         view,
         role=charter.role,
         model=MANUAL if charter.is_manual else charter.model,
         manual=charter.is_manual,
-        state="finished" if standing.stopped == FINISHED else state,
-        waiting=() if standing.stopped == FINISHED else waiting,
+        state=state_of(node, box, waits=bool(waits)),
+        waiting=tuple(waits),
         error=standing.error,
     )
 
@@ -68,14 +53,10 @@ def _view(node: "Node", box: Mailbox, *, brief: bool = False) -> ops.AgentView:
 async def list_agents(call: Call, op: ops.ListAgents) -> list[ops.AgentView]:
     boxes = call.node.post.boxes
     boxes.rescan()
+    waits = await all_waits(call.node)
     shown = [box for box in boxes if box.name == OPERATOR or box.name not in RESERVED]
-    views = []
-    for box in [boxes[op.agent]] if op.agent else sorted(shown, key=lambda box: box.name):
-        if boxes.get(box.name) is box:  # or it was removed meanwhile
-            views.append(_view(call.node, box, brief=op.brief))
-        if not op.brief:
-            await anyio.lowlevel.checkpoint()
-    return views
+    shown = [boxes[op.agent]] if op.agent else sorted(shown, key=lambda box: box.name)
+    return [_view(call.node, box, waits[box.name]) for box in shown]
 
 
 @handles(ops.SpawnAgent)

@@ -15,7 +15,7 @@ from hotgraph.gate.job import Job
 from hotgraph.gate.life import State
 from hotgraph.gate.reach import in_brief
 from hotgraph.mail.mailbox import Mailbox
-from hotgraph.node.agents.roster import FINISHED
+from hotgraph.node.agents.doings import state_of, waits_at_the_gate
 from hotgraph.node.door import Call, handles
 from hotgraph.node.feeling import pressures
 from hotgraph.node.graph import DETAIL, GATE, Link
@@ -24,7 +24,6 @@ from hotgraph.scheduler.claim import GPU_JOBS, RESIDENTS
 if TYPE_CHECKING:
     from hotgraph.node.node import Node
 
-AGENT_STATES = ("idle", "thinking", "meditating", "waiting", "stopped", "finished", "broken")
 _AT_WORK = ("thinking", "meditating", "running")
 _WORKING_HEAT = 0.4  # long work sends no events, and is not cold
 _ROLES = {OPERATOR: "you", SYSTEM_EXEC: "the gate", SYSTEM: "the node itself"}
@@ -43,19 +42,14 @@ async def show_graph(call: Call, _: ShowGraph) -> GraphView:
 
 def agent_states(node: "Node") -> Iterator[tuple[Mailbox, str, str]]:
     """Each agent with its state and its role. It reads no mail, so it can be asked every second."""
-    roster = node.agents.roster
-    at_the_gate = {
-        job.request.agent for job in node.gate.jobs.values() if not job.answered.is_set()
-    }
+    waits = waits_at_the_gate(node)
     for box in node.post.boxes:
         if box.name not in RESERVED:
             try:
-                role, stopped = roster.charter(box).role, roster.standing(box).stopped
+                role = node.agents.roster.charter(box).role
+                yield box, state_of(node, box, waits=box.name in waits), role
             except HotgraphError as error:
                 yield box, "broken", str(error)
-                continue
-            state = node.agents.activity(box) or ("waiting" if box.name in at_the_gate else "idle")
-            yield box, "finished" if stopped == FINISHED else "stopped" if stopped else state, role
 
 
 def _standing(job: Job) -> str:

@@ -12,8 +12,9 @@ from hotgraph.base import clock
 from hotgraph.base.events import Kind
 from hotgraph.base.ops.metrics import Metric, ReadMetrics, Sample
 from hotgraph.gate.life import State
+from hotgraph.node.agents.doings import STATES
 from hotgraph.node.door import Call, handles
-from hotgraph.node.ops.graph import AGENT_STATES, agent_states
+from hotgraph.node.ops.graph import agent_states
 from hotgraph.scheduler.claim import GPU_JOBS, RESIDENTS
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _gate(node: "Node") -> Iterator[Metric]:
 
 def _work(node: "Node") -> Iterator[Metric]:
     states = Counter(state for _, state, _ in agent_states(node))
-    yield _each("agents", "Agents.", "state", dict.fromkeys(AGENT_STATES, 0) | states)
+    yield _each("agents", "Agents.", "state", dict.fromkeys(STATES, 0) | states)
     yield _each("mail_total", "Envelopes put in an inbox.", "verb", node.tally.verbs)
     asked = node.tally.kinds[Kind.THINKING]
     yield _one("completions_total", "Completions that agents asked for.", asked)

@@ -23,10 +23,10 @@ from hotgraph.base.ops.agents import (
     ThreadView,
 )
 from hotgraph.mail.body import read_proposals
-from hotgraph.mail.envelope import ASK, PROPOSE, REPORT, Envelope, parse_id, read_envelope
+from hotgraph.mail.envelope import ASK, PROPOSE, REPORT, Envelope, read_envelope
 from hotgraph.mail.mailbox import Mailbox, mail_in
 from hotgraph.node.agents.answers import answer_in
-from hotgraph.node.agents.thread import Thread, copies_for
+from hotgraph.node.agents.thread import Thread, copies_for, unread_threads
 from hotgraph.node.door import Call, handles
 from hotgraph.node.ops.ask import thread_named
 
@@ -41,7 +41,7 @@ async def list_threads(call: Call, op: ListThreads) -> Threads:
     folder = call.node.home.threads
 
     def look() -> Threads:
-        every = _unread(call.box) if op.unread else os.listdir(folder)
+        every = unread_threads(call.box) if op.unread else os.listdir(folder)
         names = (name for name in every if not op.before or name < op.before)
         page, views = heapq.nlargest(PAGE_ROWS + 1, names), []
         for name in page[:PAGE_ROWS]:
@@ -50,14 +50,6 @@ async def list_threads(call: Call, op: ListThreads) -> Threads:
         return Threads(views, page[-2] if len(page) > PAGE_ROWS else "")
 
     return await anyio.to_thread.run_sync(look)
-
-
-def _unread(box: Mailbox) -> set[str]:
-    found = set()
-    for path in mail_in(box.inbox)[-PAGE_ROWS:]:
-        with suppress(HotgraphError, OSError):
-            found.add(parse_id(read_envelope(path).thread))
-    return found
 
 
 def _view(folder: Path, box: Mailbox) -> ThreadView:

@@ -12,7 +12,7 @@ const state = ({ state, error }) => h("span", { class: error ? "bad" : state ===
 
 export const agents = {
   title: "Agents",
-  load: () => call("agents", { brief: true }),
+  load: () => call("agents"),
   every: () => 10_000,
   draw(all, visit) {
     const oninput = (event) => {

@@ -1,0 +1,84 @@
+"""What each agent is doing, and what it waits for."""
+
+import heapq
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import anyio.lowlevel
+
+from hotgraph.base.address import OPERATOR, RESERVED, Address
+from hotgraph.base.errors import HotgraphError
+from hotgraph.base.limits import RECENT_THREADS
+from hotgraph.gate.life import State
+from hotgraph.mail.mailbox import Mailbox
+from hotgraph.mind.state import Mail, awaited, name_of, unanswered
+from hotgraph.node.agents.roster import FINISHED
+from hotgraph.node.agents.thread import is_for, unread_threads
+
+if TYPE_CHECKING:
+    from hotgraph.node.node import Node
+
+STATES = ("idle", "thinking", "meditating", "waiting", "stopped", "finished", "broken")
+
+
+def state_of(node: "Node", box: Mailbox, *, waits: bool) -> str:
+    if stopped := node.agents.roster.standing(box).stopped:
+        return "finished" if stopped == FINISHED else "stopped"
+    return node.agents.activity(box) or ("waiting" if waits else "idle")
+
+
+def waits_at_the_gate(node: "Node") -> defaultdict[str, list[str]]:
+    """In words, by agent."""
+    waits = defaultdict(list)
+    for job in node.gate.jobs.values():
+        if not job.answered.is_set():
+            what = "approval" if job.state is State.WAITING else "the result"
+            waits[job.request.agent].append(f"{what} of `{job.spec.command[:60]}`")
+    return waits
+
+
+async def all_waits(node: "Node") -> defaultdict[str, list[str]]:
+    """Also those for an answer, which only the mail shows."""
+    waits = waits_at_the_gate(node)
+    for thread in sorted(_live_threads(node)):
+        with suppress(HotgraphError, OSError):
+            for box, asked in _open_questions(node, thread):
+                waits[box.name].append(f"{asked}, in thread {thread}")
+        await anyio.lowlevel.checkpoint()
+    return waits
+
+
+def _live_threads(node: "Node") -> set[str]:
+    """Those with work in hand, and the latest of the rest: a big home has too many to read."""
+    changed = {}
+    for name in os.listdir(folder := node.home.threads):
+        with suppress(OSError):
+            changed[name] = os.stat(f"{folder}/{name}").st_mtime
+    return {
+        *heapq.nlargest(RECENT_THREADS, changed, key=changed.__getitem__),
+        *(thread for box in node.post.boxes for thread in unread_threads(box)),
+        *(job.request.thread for job in node.gate.jobs.values() if job.request.thread),
+    }
+
+
+def _open_questions(node: "Node", thread_id: str) -> Iterator[tuple[Mailbox, str]]:
+    """Who has asked whom."""
+    # Headers alone show that most threads have none, and spare us their results and traces.
+    bare = [
+        Mail(id=e.id, sender=e["from"], to=e["to"], verb=e.verb, headers=e.headers)
+        for e in node.post.thread(thread_id)
+    ]
+    askers = {Address.parse(mail.sender) for mail in unanswered(bare) if _is_to_someone(mail)}
+    askers = {asker for asker in askers if asker.name not in RESERVED}
+    if askers and not (thread := node.agents.thread(thread_id)).ended:
+        for box in node.post.boxes:
+            if any(is_for(asker, box) for asker in askers):
+                questions = filter(_is_to_someone, awaited(thread.seen_by(box)[0]))
+                yield from ((box, name_of(mail.to)) for mail in questions)
+
+
+def _is_to_someone(mail: Mail) -> bool:
+    return name_of(mail.to) == OPERATOR or name_of(mail.to) not in RESERVED
