@@ -61,3 +61,10 @@ def test_input_that_is_not_utf8_is_refused_in_a_sentence(node, agent, monkeypatc
     done = node.cli("send", agent, "NOTE", "-", stdin=b"caf\xe9", check=False)
     assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
     assert b"not valid UTF-8" in done.stderr
+
+
+def test_explain_takes_a_probes_arguments_and_notes_a_mistyped_agent(node, agent):
+    done = node.cli("policy", "explain", "--agent", f"{agent}X", "--probe", "journal", "nginx")
+    assert done.stdout.startswith("ask: ")
+    assert f"no agent {agent}X (did you mean {agent}?)" in done.stderr
+    assert node.cli("policy", "explain", "--agent", agent.lower()).stderr == ""

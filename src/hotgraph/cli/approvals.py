@@ -23,7 +23,7 @@ def show(item: Pending, file: TextIO | None = None) -> None:
         ("in", spec.cwd, ""),
         *(("with", f"{name}={value}", "") for name, value in spec.env.items()),
         *(("it", words, "yellow") for words in item.reach),
-        ("asked by", item.rule, "dim"),
+        ("rule", item.rule, "dim"),
         ("expires", item.expires, "dim"),
     ]
     if item.check_ok is False:

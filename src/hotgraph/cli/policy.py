@@ -8,6 +8,7 @@ from hotgraph.base.limits import SECRET_BYTES, SETTINGS_BYTES
 from hotgraph.base.ops.gate import Explain, ListSecrets, SetSecret
 from hotgraph.base.spec import read_spec
 from hotgraph.base.text import read_text
+from hotgraph.cli import slips
 from hotgraph.cli.command import Args, Usage, arg, session, takes
 from hotgraph.cli.run import SPEC_FLAGS, spec_from
 from hotgraph.cli.screen import print_json, say, warn
@@ -23,21 +24,25 @@ _VERDICTS = {
     arg("action", choices=["explain"], help="say which rule decides, and how"),
     arg("--agent", default="ASSISTANT", help="who asks (default ASSISTANT)"),
     arg("--node", default="", metavar="PEER", help="the asking peer"),
-    arg("--probe", metavar="NAME", help="try a probe, in place of a command"),
-    *SPEC_FLAGS,
+    arg("--probe", metavar="NAME", help="try a probe; its arguments stand in place of a command"),
+    *(flag for flag in SPEC_FLAGS if flag[0] != ("--on",)),  # a peer's policy is its own
     arg("argv", nargs="*", metavar="FILE | -- ARGV", help="a spec's .toml file, or a command"),
 )
 def policy_command(args: Args) -> None:
-    if len(args.argv) == 1 and args.argv[0].lower().endswith(".toml"):
+    if args.probe:
+        spec = spec_from(args, None, probe=[args.probe, *args.argv])
+    elif len(args.argv) == 1 and args.argv[0].lower().endswith(".toml"):
         spec = read_spec(read_text(Path(args.argv[0]), SETTINGS_BYTES), args.argv[0])
     else:
-        spec = spec_from(args, args.argv or (None if args.probe else "true"))
+        spec = spec_from(args, args.argv or "true")
     with session() as node:
         found = node.call(Explain(spec, args.agent, args.node))
+    for _, slip in slips.no_agent((), () if args.node else [args.agent.upper()]):
+        warn(f"Note: {slip}")
     if args.json:
         return print_json(found)
     verdict, style = _VERDICTS[found.then]
-    say(f"{found.then}: {verdict} ({found.rule}).", style)
+    say(f"{found.then}: {verdict} ({found.rule.removesuffix('.')}).", style)
     for words in found.reach:
         say(f"  it {words}", "dim")
     return None
