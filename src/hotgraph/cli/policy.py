@@ -37,8 +37,9 @@ def policy_command(args: Args) -> None:
         spec = spec_from(args, args.argv or "true")
     with session() as node:
         found = node.call(Explain(spec, args.agent, args.node))
-    for _, slip in slips.no_agent((), () if args.node else [args.agent.upper()]):
-        warn(f"Note: {slip}")
+    if not args.node and args.agent.upper() != "ASSISTANT":  # which is made when it is first asked
+        for _, slip in slips.no_agent((), [args.agent.upper()]):
+            warn(f"Note: {slip}")
     if args.json:
         return print_json(found)
     verdict, style = _VERDICTS[found.then]
