@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import anyio
+import further_tasks
 import held_out
 import more_tasks
 from grading import FLAGGED, RIGHT, SILENT, Answer, grade
@@ -25,9 +26,14 @@ import hotgraph
 from hotgraph.models.embedded.backend import FALLBACK
 from hotgraph.models.embedded.files import gguf_for
 
-PARTS = {"tuning": FOLDERS + more_tasks.FOLDERS, "held-out": held_out.FOLDERS}
+PARTS = {
+    "tuning": FOLDERS + more_tasks.FOLDERS + further_tasks.FOLDERS,
+    "held-out": held_out.FOLDERS,
+}
 HERE = Path(__file__).parent
-TASK_FILES = [HERE / name for name in ("tasks.py", "more_tasks.py", "held_out.py")]
+TASK_FILES = [
+    HERE / name for name in ("tasks.py", "more_tasks.py", "further_tasks.py", "held_out.py")
+]
 SOURCES = {
     "smolagents": [HERE / "smol_agent.py"],
     "hotgraph": sorted(Path(hotgraph.__file__).parent.glob("mind/*.py")),
