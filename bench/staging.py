@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,6 +36,14 @@ def measure(rig: Rig) -> Iterator[Row]:
     yield Row(f"staging {FILES:,} files", ours, "ms", "`cp -a`", theirs)
     last = stages[-1]
     Path(last.mounts[str(tree)], "new").write_text("new\n")
-    took = milliseconds(lambda: last.apply(last.changes().digest))
+    for other in set(rig.scratch.resolve().glob("[0-9]*")) - {last.folder}:
+        shutil.rmtree(other)  # or the sync below would write these out too
+
+    def apply() -> None:
+        digest = last.changes().digest
+        last.sync()  # as the gate does
+        last.apply(digest)
+
+    took = milliseconds(apply)
     require((tree / "new").exists(), "The change wasn't applied.")
     yield Row("finding and applying one change in them", took, "ms", "`cp -a`", theirs)

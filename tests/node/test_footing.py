@@ -1,12 +1,13 @@
 import pytest
 
+from hotgraph.base import durable
 from hotgraph.base.home import Home
 from hotgraph.node import footing
 
 
 def test_only_a_start_after_a_crash_syncs_the_disk_and_drops_drafts(tmp_path, monkeypatch):
-    home, synced, real = Home(tmp_path), [], footing.sync_file_system
-    monkeypatch.setattr(footing, "sync_file_system", lambda folder: synced.append(real(folder)))
+    home, synced, real = Home(tmp_path), [], durable.sync_file_system
+    monkeypatch.setattr(durable, "sync_file_system", lambda folder: synced.append(real(folder)))
     home.lock.parent.mkdir()
     with footing.sure_footing(home):  # a new home
         home.spool.mkdir()

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from hotgraph.mail import spool
 from hotgraph.mind import facts
+from hotgraph.sandbox.stage import Stage
 from tests.simulation.disk import Disk
 from tests.simulation.world import rebind
 
@@ -38,6 +39,11 @@ def recovery_sync():
     Disk.syncfs = lambda disk: None
 
 
+def copy_sync():
+    """That of a private copy whose change waits for the operator."""
+    Stage.sync = lambda stage: None
+
+
 def deduplication():
     def link(source, target, real=os.link):
         with suppress(FileExistsError):
@@ -61,5 +67,5 @@ def evidence():
     facts.mint = mint
 
 
-_FSYNCS = mail_fsync, thread_fsync, request_fsync, audit_fsync, recovery_sync
+_FSYNCS = mail_fsync, thread_fsync, request_fsync, audit_fsync, recovery_sync, copy_sync
 ALL = {each.__name__.replace("_", "-"): each for each in (*_FSYNCS, deduplication, evidence)}

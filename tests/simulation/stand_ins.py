@@ -2,6 +2,7 @@
 
 import json
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 
@@ -13,7 +14,7 @@ from hotgraph.models import Model
 from hotgraph.node.agents import minds
 from hotgraph.sandbox.resident import Ending
 from hotgraph.scheduler import Claim, Load
-from tests.simulation import promises
+from tests.simulation import edits, promises
 
 RESIDENTS = 2  # the policy's limit, low enough for a queue to form
 
@@ -32,18 +33,19 @@ class Site:
             self._machine.world.ledger.faults.append(f"crowded: {ticket} had no slot")
         try:
             await anyio.sleep(0.01)
-            yield Resident(self._machine)
+            yield Resident(self._machine, plan)
         finally:
             self._residents -= 1
 
 
 class Resident:
-    """Every command is an `echo`. It is the witness of what really ran."""
+    """The witness of what really ran. Each command echoes, and the first edits any `write` path."""
 
     proxy_socket = None
 
-    def __init__(self, machine):
+    def __init__(self, machine, plan):
         self._machine, self._killed, self._running = machine, None, anyio.CancelScope()
+        self._copies = [Path(mount.source) for mount in plan.mounts if mount.kind == "write"]
 
     @property
     def alive(self):
@@ -68,6 +70,11 @@ class Resident:
         world.ledger.starts[mark] += 1
         if not self._is_audited(mark):
             world.ledger.faults.append(f"unaudited: {mark} ran before its record was on the disk")
+        try:
+            while self._copies:
+                edits.edit(self._copies.pop())
+        except OSError:
+            return Ending(Outcome.EXITED, 1)
         with anyio.CancelScope() as self._running:
             await anyio.sleep(world.chance.choice([0.01, 0.2, 1]))
             await output("stdout", f"{argv[-1].removeprefix('echo ')}\n".encode())

@@ -188,15 +188,16 @@ class Story:
         world, end, pause = self.world, self.world.clock.now + CALM_SECONDS, 1
         while world.clock.now < end:
             world.clock.run_for(pause := min(2 * pause, 30))
-            gates = {machine: machine.node and machine.node.gate for machine in world.machines}
-            busy = [
-                m for m, gate in gates.items() if not gate or gate.jobs or gate.audit.unreleased
-            ]
+            busy = list(filter(self._is_busy, world.machines))
             if not busy and not any(promises.unfinished(m.home) for m in world.machines):
                 return True
             for machine in busy:
                 self.users.review(machine)
         return False
+
+    def _is_busy(self, machine):
+        gate = machine.node and machine.node.gate
+        return not gate or gate.jobs or gate.audit.unreleased or self.users.have_work_on(machine)
 
 
 def warm_up():

@@ -16,10 +16,11 @@ from contextlib import nullcontext, suppress
 
 import inotify_simple
 
-from tests.simulation.disk import error
+from tests.simulation.disk import Inode, error
 
-ROOT = "/proc/simulated"  # where nothing can be made by mistake
+ROOT = "/sys/simulated"  # where nothing can be made by mistake
 _FIRST = 1 << 24  # of our descriptors
+_OWNER = os.geteuid(), os.getegid()
 _MODES = {"r": 0, "w": os.O_CREAT | os.O_TRUNC, "a": os.O_CREAT | os.O_APPEND}
 _MODES["x"] = os.O_CREAT | os.O_EXCL
 
@@ -40,15 +41,21 @@ class Syscalls:
     def __init__(self, disks):
         """`disks` are by the name of their folder in `ROOT`."""
         self._disks, self._open, self._descriptors = disks, {}, itertools.count(_FIRST)
+        self._root = Inode(0, folder=True)
 
     def _ours(self, target, dir_fd=None):
         if isinstance(target, int):
             return self._open.get(target)
-        target = os.fspath(target)
-        if dir_fd in self._open:
-            base = self._open[dir_fd]
-            return Open(base.disk, [*base.path, *target.split("/")])
-        if isinstance(target, str) and target.startswith(f"{ROOT}/"):
+        target = os.fsdecode(target)
+        if base := self._open.get(dir_fd):
+            if base.disk:
+                return Open(base.disk, [*base.path, *(n for n in target.split("/") if n != ".")])
+            if target not in self._disks:
+                raise error(errno.ENOENT, target)
+            return Open(self._disks[target], [])
+        if dir_fd is not None and target == os.path.basename(ROOT):  # reached one name at a time
+            return Open(None, [], self._root)
+        if target.startswith(f"{ROOT}/"):
             disk, *path = target[len(ROOT) + 1 :].rstrip("/").split("/")
             return Open(self._disks[disk], path)
         return None
@@ -58,7 +65,7 @@ class Syscalls:
 
         def either(real, fake):
             def call(target=".", *args, dir_fd=None, **options):
-                if ours := self._ours(target, dir_fd):
+                if ours := self._ours(target, options.get("src_dir_fd", dir_fd)):
                     return fake(ours, *args, **options)
                 options |= {} if dir_fd is None else {"dir_fd": dir_fd}
                 return real(target, *args, **options)
@@ -95,9 +102,9 @@ class Syscalls:
 
     def close(self, file):
         del self._open[file.descriptor]
-        with suppress(OSError):
-            for watcher in file.disk.find(file.path[:-1]).watchers:
-                if file.flags & os.O_ACCMODE:
+        if file.flags & os.O_ACCMODE:
+            with suppress(OSError):
+                for watcher in file.disk.find(file.path[:-1]).watchers:
                     watcher("CLOSE_WRITE", file.path[-1])
 
     def pread(self, file, count, offset):
@@ -124,7 +131,8 @@ class Syscalls:
         return count
 
     def lseek(self, file, offset, whence):
-        file.offset = offset + (0, file.offset, len(file.inode.data))[whence]
+        starts = {os.SEEK_CUR: file.offset, os.SEEK_END: len(file.inode.data)}
+        file.offset = offset + starts.get(whence, 0)  # no file has holes
         return file.offset
 
     def truncate(self, at, size):
@@ -137,7 +145,7 @@ class Syscalls:
         inode = at.find()
         mode = stat.S_IFDIR | 0o700 if inode.is_folder else stat.S_IFREG | 0o600
         size, time = len(inode.data), inode.changed
-        fields = mode, inode.number, 1, inode.links, 0, 0, size, *[int(time)] * 3, *[time] * 3
+        fields = mode, inode.number, 1, inode.links, *_OWNER, size, *[int(time)] * 3, *[time] * 3
         return os.stat_result((*fields, *[int(time * 1e9)] * 3, 4096, -(-size // 512)))
 
     def statvfs(self, at):
@@ -173,20 +181,22 @@ class Syscalls:
     def unlink(self, at):
         at.disk.remove(at.path, folder=False)
 
-    def link(self, at, target):
-        at.disk.link(at.path, self._ours(target).path)
+    def link(self, at, target, dst_dir_fd=None, **_):
+        at.disk.link(at.path, self._ours(target, dst_dir_fd).path)
 
-    def rename(self, at, target):
-        at.disk.rename(at.path, self._ours(target).path)
+    def rename(self, at, target, dst_dir_fd=None, **_):
+        at.disk.rename(at.path, self._ours(target, dst_dir_fd).path)
 
     fstat = lstat = stat
-    fchmod = utime = chmod
+    fchmod = chown = utime = chmod
     ftruncate, fdatasync, remove, replace = truncate, fsync, unlink, rename
 
-    def _file(self, at, mode="r", buffering=-1, encoding=None, errors=None, newline=None):
+    def _file(
+        self, at, mode="r", buffering=-1, encoding=None, errors=None, newline=None, closefd=True
+    ):
         access = os.O_RDWR if "+" in mode else os.O_RDONLY if "r" in mode else os.O_WRONLY
         at = at if at.inode else self._open[self.open(at, _MODES[mode[0]] | access)]
-        file = _File(self, at)
+        file = _File(self, at, closefd)
         if at.inode.is_folder:
             file.close()
             raise error(errno.EISDIR, "/".join(at.path))
@@ -203,8 +213,8 @@ def install(disks, patch=setattr):
 
 
 class _File(io.RawIOBase):
-    def __init__(self, calls, at):
-        self._calls, self._at, self.name = calls, at, at.path[-1]
+    def __init__(self, calls, at, owns):
+        self._calls, self._at, self._owns, self.name = calls, at, owns, at.path[-1]
 
     def readable(self):
         return True
@@ -234,7 +244,8 @@ class _File(io.RawIOBase):
     def close(self):
         if not self.closed:
             super().close()
-            self._calls.close(self._at)
+            if self._owns:
+                self._calls.close(self._at)
 
 
 class _Listing(nullcontext):

@@ -36,6 +36,11 @@ STORIES = [
     "run 1 small, lab cut_power create .*/outputs/",
     # The signed head lagged after a power cut, and a peer took the log for rewritten.
     "propose 2, lab kill rename .*/ANN/inbox",
+    # A private copy was not on the disk: its change was lost, or its gaps were taken for a change.
+    "edit 1, lab cut_power link work-1/",
+    "propose_edit 1, lab cut_power run ",
+    # A start on a full disk gave up on a change, here one that was half applied.
+    "edit 1, lab kill rename work-1/new, lab fill_disk syncfs",
 ]
 
 
@@ -72,6 +77,19 @@ def test_what_once_broke_a_promise_no_longer_does():
     assert f"{len(STORIES)} runs" in output
 
 
+@pytest.mark.parametrize(
+    ("story", "step", "count"),
+    [
+        ("keep 1", "lab run ", 3),
+        ("edit_and_undo 1", "lab rename work-1/changed", 2),
+        ("propose_edit 1", "lab rename work-1/changed", 1),
+    ],
+)
+@pytest.mark.slow
+def test_work_that_could_be_refused_unnoticed_is_really_done(story, step, count):
+    assert simulate("--replay", story).count(step) == count
+
+
 @pytest.mark.slow
 def test_hundreds_of_seeds():
     output = simulate("--seeds", 300, "--first", 8)
@@ -106,6 +124,7 @@ def test_seeds_find_a_missing_safeguard_and_print_how_to_see_it_again(safeguard)
         ("deduplication", "propose 2", "run twice"),
         ("audit-fsync", "run 1", "unaudited"),
         ("recovery-sync", STORIES[0], "lost"),
+        ("copy-sync", "edit 1, lab cut_power link work-1/", "lost"),
         ("evidence", "mint 1", "no evidence"),
     ],
 )

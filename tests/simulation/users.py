@@ -5,11 +5,12 @@ from pathlib import Path
 
 from hotgraph.base import durable, moves
 from hotgraph.base.ops.agents import Act
-from hotgraph.base.ops.gate import Approve, Deny, ListPending, Run
+from hotgraph.base.ops.gate import Approve, Deny, Kill, ListPending, Ps, Run
 from hotgraph.base.ops.mail import ReadInbox, Send
 from hotgraph.base.spec import Spec
 from hotgraph.mail.body import write_proposal
 from hotgraph.mail.envelope import read_envelope
+from tests.simulation.edits import Project
 from tests.simulation.promises import marks
 
 
@@ -17,12 +18,13 @@ class Users:
     """Each act takes the machine where it is done, and the one that it is meant for."""
 
     ACTS = ("mail", "save", "attach", "gossip", "publish", "misaddress", "ask", "mint")
-    ACTS += ("propose", "propose_two", "request", "mistype", "run", "converse")
+    ACTS += ("propose", "propose_two", "request", "mistype", "run", "converse", "keep")
+    ACTS += ("edit", "edit_and_undo", "edit_kept", "propose_edit")
 
     def __init__(self, world):
         self._world, self._ledger = world, world.ledger
         self.attached = []  # machine, mark
-        self.denied = []
+        self.denied, self.projects = [], []
         self.lenience = 1.0  # the share of what waits that the operator approves
 
     def act(self, name, here, there):
@@ -69,8 +71,8 @@ class Users:
     def _ears(self, mark):
         return [(m.name, ear, "NOTE", mark) for m in self._world.machines for ear in ("ANN", "BOB")]
 
-    def _propose(self, here, there, *marks, network=()):
-        body = "".join(write_proposal(Spec(run=f"echo {m}", network=network)) for m in marks)
+    def _propose(self, here, there, *marks, **fields):
+        body = "".join(write_proposal(Spec(run=f"echo {m}", **fields)) for m in marks)
         results = [(here.name, "ANN", "RESULT", mark) for mark in marks]
         self._send(here, Send(f"SYSTEM_EXEC@{there.name}", "PROPOSE", body), *results)
 
@@ -83,6 +85,35 @@ class Users:
 
     def _run(self, here, there, mark):
         here.call(Run(Spec(run=f"echo {mark}", on=there.name)))
+
+    def _keep(self, here, there, mark):
+        """Two further commands wait for the one resident. A review ends it."""
+
+        def go_on(first):
+            for _ in range(2):
+                line = f"echo {self._ledger.mark()}"
+                here.call(Run(Spec(run=line, on=there.name, resident=first.ticket)))
+
+        here.call(Run(Spec(run=f"echo {mark}", on=there.name, keep=True)), then=go_on)
+
+    def _project(self, here, mark, goal=""):
+        self.projects.append(project := Project(here, mark, goal))
+        return project
+
+    def _edit(self, here, _, mark, goal="applied", keep=False):
+        project = self._project(here, mark, goal)
+        spec = Spec(run=f"echo {mark}", write=(str(project.folder),), keep=keep)
+        here.call(Run(spec), then=project.staged)
+
+    def _edit_and_undo(self, here, there, mark):
+        self._edit(here, there, mark, goal="undone")
+
+    def _edit_kept(self, here, there, mark):
+        self._edit(here, there, mark, keep=True)
+
+    def _propose_edit(self, here, there, mark):
+        """A review approves first the spec, and then its change."""
+        self._propose(here, there, mark, write=(str(self._project(there, mark).folder),))
 
     def _ask(self, here, there, mark):
         send = Send(f"MIND@{there.name}", "ASK", f"Please do {mark}.")
@@ -130,16 +161,35 @@ class Users:
     def review(self, here):
         def decide(waiting):
             for item in waiting:
-                if self._world.chance.random() < self.lenience:
+                if item.kind == "change":
+                    if "/same" in item.diff:
+                        self._ledger.faults.append("untrue: a change has what no command did")
+                    here.call((Approve if item.check_ok else Deny)(item.id))
+                elif self._world.chance.random() < self.lenience:
                     here.call(Approve(item.id))
                 else:
                     here.call(
                         Deny(item.id), then=lambda i: self.denied.extend(marks(i.spec.command))
                     )
 
+        def end_the_kept(residents):
+            for resident in residents:
+                if resident.spec.keep:
+                    here.call(Kill(resident.ticket))
+
         here.call(ListPending(), then=decide)
+        here.call(Ps(), then=end_the_kept)
+        for project in self.projects:
+            if project.machine is here:
+                project.look()
+
+    def have_work_on(self, here):
+        projects = (project for project in self.projects if project.machine is here)
+        return here.node.gate.approvals.count() or any(each.unfinished for each in projects)
 
     def broken(self):
+        for project in self.projects:
+            yield from project.broken()
         for mark in self.denied:
             if self._ledger.starts[mark]:
                 yield f"untrue: {mark} ran, though the operator had denied it"

@@ -23,7 +23,7 @@ from hotgraph.base import durable, ids
 from hotgraph.base.errors import HotgraphError
 from hotgraph.base.home import Home
 from hotgraph.mesh import dialler, mesh
-from hotgraph.node import door, footing, node, server
+from hotgraph.node import door, node, server
 from hotgraph.node.agents import agents
 from hotgraph.node.config import set_up
 from hotgraph.scheduler import cards
@@ -62,7 +62,7 @@ class Machine:
         self.disk = _disks[folder] = Disk(self.time, self.step)
         self.home = Home(Path(syscalls.ROOT, folder, "home"))
         self.process = self.node = None
-        self.lives = self.steps = 0
+        self.boots = self.lives = self.steps = 0
         self.traps = {}  # by a step's number, or a pattern for it: what happens just before it
         self.fullness = 0.0  # how likely a change that needs room is to fail
         self.on_death = lambda: None
@@ -119,6 +119,7 @@ class Machine:
     def cut_power(self, luck):
         self.kill()
         self.world.note(self.name, "POWER CUT", luck)
+        self.boots += 1
         self.disk.cut_power(self.world.chance, luck)
 
     def stop(self):
@@ -237,7 +238,8 @@ def install():
     durable.ONE_BY_ONE = math.inf  # real threads would finish in any order
     logging.basicConfig(handlers=[_Log()])
 
-    footing.sync_file_system = lambda folder: machine().disk.syncfs()  # it calls the C library
+    durable.sync_file_system = lambda folder: machine().disk.syncfs()  # it calls the C library
+    durable.boot = lambda: f"boot {machine().boots}"
     server.serve, agents.Minds, mesh.Sealer = serve, stand_ins.Minds, Unsealed
     dialler.Dialler = lambda url, key, receive, access: Wire(machine(), key, receive)
     node.open_site = lambda state: nullcontext(stand_ins.Site(machine()))

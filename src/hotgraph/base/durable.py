@@ -1,6 +1,8 @@
 """File changes that are whole and on disk when the call returns."""
 
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 ONE_BY_ONE = 12  # more paths than this are synced side by side, so that they share the disk's flush
@@ -27,6 +29,27 @@ def _sync_each(paths: list[str]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def sync_file_system(folder: Path) -> None:
+    if sys.platform != "linux":
+        os.sync()
+        return
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None).syncfs(descriptor):  # which, unlike `sync`, waits for no other disk
+            os.sync()
+    finally:
+        os.close(descriptor)
+
+
+def boot() -> str:
+    """What was written and not synced can be trusted only while this stays the same."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"unknown to process {os.getpid()}"
 
 
 def make_folder(folder: Path) -> None:

@@ -26,6 +26,7 @@ class Record(msgspec.Struct, kw_only=True):
     shared: bool  # it serves a whole thread
     in_review: bool = False
     settled: bool = False  # False from the start of a run until its diff is taken
+    unsynced: str = ""  # the boot in which the copy was made, until it is on disk
     digest: str = ""
     check: str = ""
     check_ok: bool = False

@@ -1,5 +1,6 @@
 """Staged changes: from a run's private copy, through review, onto the host and back."""
 
+import errno
 import logging
 import shutil
 from collections.abc import AsyncIterator, Callable
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING
 
 import anyio
 import msgspec
+from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from hotgraph.base import clock
+from hotgraph.base import clock, durable
 from hotgraph.base.errors import HotgraphError, Refused
 from hotgraph.base.events import Event, Kind
 from hotgraph.base.ids import pick, short
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from hotgraph.gate.gate import Gate
 
 log = logging.getLogger(__name__)
+RETRY_SECONDS = 5
 Changed = tuple[tuple[str, str], ...]
 
 
@@ -37,25 +40,41 @@ class Changes:
         self.all: dict[str, Change] = {}
         self._opening = anyio.Lock()
 
-    async def recover(self) -> None:
+    async def recover(self, tasks: TaskGroup) -> None:
         """Finish or roll back an apply that a crash cut off, and drop what a cut-off run wrote."""
         for folder in sorted(self._gate.home.changes.glob("*")):
-            change = None
-            try:
-                change = self.all[folder.name] = Change.load(folder)
-                await run_sync(change.stage.recover)
-                change.record.in_review &= change.stage.state == "staged"
-                if not change.record.settled:
-                    change.mask = partial(
-                        Mask, self._gate.secrets.values(change.request.spec.secrets)
-                    )
-                    await self._settle(change, "cut off by a crash", ok=False)
-                    await self._close(change)
-            except (HotgraphError, OSError) as error:
-                log.warning("The staged change %s can't be recovered: %s", folder.name, error)
-                self.all.pop(folder.name, None)
-                if not (folder / "change.json").exists():  # the crash came while it was copied
-                    shutil.rmtree(folder, ignore_errors=True)
+            if not await self._try_to_recover(folder):
+                tasks.start_soon(self._recover_once_there_is_room, folder)
+
+    async def _recover_once_there_is_room(self, folder: Path) -> None:
+        while not await self._try_to_recover(folder):  # noqa: ASYNC110 (no event tells)
+            await anyio.sleep(RETRY_SECONDS)
+
+    async def _try_to_recover(self, folder: Path) -> bool:
+        """False if it met a full disk."""
+        try:
+            change = self.all[folder.name] = Change.load(folder)
+            async with change.lock:
+                await self._recover(change)
+        except (HotgraphError, OSError) as error:
+            self.all.pop(folder.name, None)
+            if getattr(error.__cause__ or error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+                return False
+            log.warning("The staged change %s can't be recovered: %s", folder.name, error)
+            if not (folder / "change.json").exists():  # the crash came while it was copied
+                shutil.rmtree(folder, ignore_errors=True)
+        return True
+
+    async def _recover(self, change: Change) -> None:
+        if change.record.unsynced not in ("", durable.boot()):
+            await self._discard(change)  # what a power cut took would look like its work
+            return
+        await run_sync(change.stage.recover)
+        change.record.in_review &= change.stage.state == "staged"
+        if not change.record.settled:
+            change.mask = partial(Mask, self._gate.secrets.values(change.request.spec.secrets))
+            await self._settle(change, "cut off by a crash", ok=False)
+            await self._close(change)
 
     def in_review(self) -> dict[str, Change]:
         changes = (c for c in self.all.values() if c.record.in_review and not c.lock.locked())
@@ -102,7 +121,8 @@ class Changes:
                         return change
                     change.lock.release()
             folder = gate.home.changes / job.id
-            change = Change(folder, Record(request=request, tickets=[], shared=shared))
+            record = Record(request=request, tickets=[], shared=shared, unsynced=durable.boot())
+            change = Change(folder, record)
             create = partial(
                 Stage.create, hidden=hidden, limit=gate.config.copy_limit, ignored=spec.ignored
             )
@@ -142,6 +162,9 @@ class Changes:
         record, request = change.record, change.request
         record.check, record.check_ok = check, ok
         changed = await run_sync(change.take_diff)
+        if changed:
+            await run_sync(change.stage.sync)
+            record.unsynced = ""
         # What the operator ran in person is theirs to apply, unless it was proposed as code.
         record.in_review = bool(changed) and bool(not request.in_person or request.spec.patch)
         record.settled, request.since = True, clock.now()

@@ -92,7 +92,7 @@ class Gate:
                 self._flush_soon()
         except (HotgraphError, OSError) as error:  # each admission will say so again
             log.warning("The audit log can't be opened: %s", error)
-        await self.changes.recover()
+        await self.changes.recover(self._tasks)
         self.reconsider()
 
     async def close(self) -> None:

@@ -4,12 +4,10 @@ A process that was killed may have made a change and not lived to sync it. The n
 change like any other, and a power cut could then take it from under all that followed.
 """
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
+from hotgraph.base import durable
 from hotgraph.base.home import Home
 
 
@@ -22,7 +20,7 @@ def sure_footing(home: Home) -> Iterator[None]:
     except FileNotFoundError:
         if home.spool.exists():  # else no node has run here
             _drop_drafts(home)
-            sync_file_system(home.root)
+            durable.sync_file_system(home.root)
     yield
     with suppress(OSError):
         stopped.touch()
@@ -33,17 +31,3 @@ def _drop_drafts(home: Home) -> None:
     for folder in (home.spool, home.requests, home.outputs):
         for draft in folder.glob(".*.tmp"):
             draft.unlink()
-
-
-def sync_file_system(folder: Path) -> None:
-    if sys.platform != "linux":
-        os.sync()
-        return
-    import ctypes
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        if ctypes.CDLL(None).syncfs(descriptor):  # which, unlike `sync`, waits for no other disk
-            os.sync()
-    finally:
-        os.close(descriptor)

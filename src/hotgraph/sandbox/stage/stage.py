@@ -97,6 +97,11 @@ class Stage:
         self._require("staged")
         return {os.fsdecode(root): os.fsdecode(copy) for root, copy in self._copies.items()}
 
+    def sync(self) -> None:
+        """Put the copy on disk. What a power cut took from it would count as part of the change."""
+        with self._working():
+            durable.sync_file_system(self.folder)  # far quicker than an fsync for each file
+
     def growth(self) -> int:
         """Bytes added since the copy was made. A hard link counts as the file it would become."""
         with self._working():
