@@ -45,9 +45,9 @@ def copy_sync():
 
 
 def deduplication():
-    def link(source, target, real=os.link):
+    def link(source, target, real=os.link, **options):
         with suppress(FileExistsError):
-            real(source, target)
+            real(source, target, **options)
 
     os.link = link
     rebind(spool.earlier, lambda *_: None, "earlier")
