@@ -28,6 +28,13 @@ def test_an_envelope_never_arrives_without_a_file_that_was_refused(arrivals, got
     assert got == ["Hello.\n"]
 
 
+def test_a_piece_that_comes_again_after_its_file_was_moved_is_no_gap(arrivals, got, tmp_path):
+    (tmp_path / "threads" / "t" / "attachments" / "one").mkdir(parents=True)
+    assert not arrivals.take(Piece("one", "t", "attachments/x", 5, b"x", last=False))
+    assert not arrivals.take(Piece("one", "t", "", 0, TEXT, last=True))
+    assert got == ["Hello.\n"]
+
+
 def test_attachments_are_counted(arrivals):
     pieces = (Piece("one", "t", f"attachments/{n}", 0, b"", False) for n in range(ATTACHMENTS + 1))
     assert [bool(arrivals.take(piece)) for piece in pieces] == [False] * ATTACHMENTS + [True]

@@ -68,12 +68,17 @@ class Arrivals:
         """Returns the whole envelope once its last piece is there."""
         if not _FILE.fullmatch(piece.file.encode()):
             raise Invalid("An attachment has a name that no file can have.")
+        attached = piece.file.startswith("attachments/")
+        if (
+            attached
+            and (self._threads / parse_id(piece.thread) / "attachments" / piece.id).exists()
+        ):
+            return b""  # they were whole and have been moved, and then a crash lost a receipt
         if not folder.exists():
             self._make_room()
         path = folder / (piece.file or "envelope")
         durable.make_folder(path.parent)
         size = path.stat().st_size if path.exists() else 0
-        attached = piece.file.startswith("attachments/")
         limit = ATTACHMENT_BYTES if attached else ENVELOPE_BYTES
         files = len({*os.listdir(path.parent), path.name})
         most = ATTACHMENTS if attached else EVIDENCE_WITH_A_REPORT

@@ -53,6 +53,8 @@ async def act(call: Call, op: Act) -> Acted:
     starts_work = isinstance(move, moves.Propose | moves.Recheck | moves.Spawn | moves.Meditate)
     if starts_work and node.agents.roster.standing(box).held:
         raise Refused(f"{box.name} is stopped; run `hotgraph start {box.name}`.")
+    node.post.batches.catch_up(box)
+    node.post.finish_cut_short()  # or a report that still waits for room could be made again
     letters = node.post.inbox(box)
     thread = op.thread or _thread_for(move, [letter.envelope for letter in letters])
     made = Moves(node, box, thread)
