@@ -20,6 +20,17 @@ Q4, Q8 = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q8_0
 # A CPU reads prompts fastest at Q4_0, but a small model can't spare the precision.
 SMALL_WIDTH = 1024
 _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
+# llama.cpp's name for a way to split text, by its steps: each is a pattern, or else a type.
+_SPLITTERS: dict[Any, str] = {
+    ("ByteLevel",): "gpt-2",
+    ("Digits", "ByteLevel"): "smollm",
+    (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+        "ByteLevel",
+    ): "llama-bpe",
+}
 _USE_GGUF = "use a GGUF file of this model instead"
 
 
@@ -68,9 +79,11 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     tokenizer = _read_json(folder / "tokenizer.json")
     splitter = tokenizer["pre_tokenizer"] or {}
-    steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
-    known: dict[Any, str] = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
-    if steps not in known:
+    steps = tuple(
+        step.get("pattern", {}).get("Regex", step.get("type"))
+        for step in splitter.get("pretokenizers", [splitter])
+    )
+    if steps not in _SPLITTERS:
         raise Invalid(f"its tokenizer is of a kind that hotgraph can't convert; {_USE_GGUF}.")
     tokens = [f"[PAD{id}]" for id in range(size)]
     kinds = [gguf.TokenType.UNUSED] * size
@@ -80,28 +93,28 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]], kinds[added["id"]] = added["content"], kind
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(known[steps])
+    writer.add_tokenizer_pre(_SPLITTERS[steps])
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
-    gguf.SpecialVocab(folder, load_merges=True, n_vocab=size).add_to_gguf(writer, quiet=True)
+    special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=size)
+    special.add_special_token.setdefault("bos", False)  # or llama.cpp guesses from the splitter
+    special.add_to_gguf(writer, quiet=True)
 
 
 def convert(folder: Path, target: Path) -> None:
     config = _read_json(folder / "config.json")
     rope = config.get("rope_scaling") or config.get("rope_parameters", {})
-    if (
-        config.get("model_type") != "llama"
-        or rope.get("rope_type", rope.get("type", "default")) != "default"
-    ):
+    architecture = _ARCHITECTURES.get(config.get("model_type"))
+    if not architecture or rope.get("rope_type", rope.get("type", "default")) != "default":
         raise Invalid(f"only plain Llama-style models can be converted; {_USE_GGUF}.")
     draft = target.with_suffix(".part")
-    writer = gguf.GGUFWriter(draft, "llama")
+    writer = gguf.GGUFWriter(draft, config["model_type"])
     usual = Q8 if config["hidden_size"] <= SMALL_WIDTH else Q4
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{usual.name}"])
     _add_shape(writer, config)
     _add_vocabulary(writer, folder, config["vocab_size"])
     layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+    names = gguf.get_tensor_name_map(architecture, layers)
     for count, (name, tensor) in enumerate(_tensors(folder)):
         if ".q_proj." in name:
             tensor = _pair_up(tensor, heads)
