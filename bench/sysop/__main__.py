@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anyio
@@ -19,7 +20,7 @@ import further_tasks
 import held_out
 import more_tasks
 from grading import FLAGGED, RIGHT, SILENT, Answer, grade
-from sides import SIDES
+from sides import SIDES, Model
 from tasks import FOLDERS, Task, generate
 
 import hotgraph
@@ -44,6 +45,8 @@ Graded = list[tuple[str, Task, Answer]]
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=FALLBACK, help="a hub name or a GGUF file")
+    parser.add_argument("--server", default="", help="the http://…/v1 of a server that has --model")
+    parser.add_argument("--jobs", type=int, default=1, help="tasks at once, for a server's slots")
     parser.add_argument("--side", choices=SIDES, action="append")
     parser.add_argument("--part", choices=PARTS, action="append")
     parser.add_argument("--task", action="append", help="run only these, such as logs.errors")
@@ -55,24 +58,30 @@ def options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def shelf(results: Path, model: Path, side: str) -> Path:
-    digest = hashlib.sha256(f"{model}".encode())
+def shelf(results: Path, model: Model, side: str) -> Path:
+    digest = hashlib.sha256(model.name.encode())
     for source in (*TASK_FILES, *SOURCES[side]):
         digest.update(source.read_bytes())
     return results / f"{side}-{digest.hexdigest()[:10]}"
 
 
-def run(side: str, model: Path, threads: int, tasks: list, kept: Path) -> None:
-    if todo := [each for each in tasks if not (kept / f"{each[0]}.json").exists()]:
+def run(side: str, model: Model, jobs: int, tasks: list, kept: Path) -> None:
+    todo = [each for each in tasks if not (kept / f"{each[0]}.json").exists()]
+    shared = iter(todo)
+
+    def work(_: int) -> None:
         kept.mkdir(parents=True, exist_ok=True)
-        with SIDES[side](model, threads) as ask:
-            for name, folder, task in todo:
+        with SIDES[side](model) as ask:
+            for name, folder, task in shared:
                 start = time.monotonic()
                 answer = ask(task.question, folder)
                 answer.seconds = time.monotonic() - start
-                (kept / "draft").write_text(json.dumps(dataclasses.asdict(answer), indent=1))
-                (kept / "draft").rename(kept / f"{name}.json")
+                (kept / name).write_text(json.dumps(dataclasses.asdict(answer), indent=1))
+                (kept / name).rename(kept / f"{name}.json")
                 print(f"{side} {name} {answer.seconds:.0f} s", file=sys.stderr)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(work, range(min(jobs, len(todo)))))
 
 
 def load(tasks: list, kept: Path) -> Graded:
@@ -113,7 +122,8 @@ def totals(tasks: list, sides: dict[str, Path]) -> dict:
 
 def main() -> None:
     args = options()
-    model = anyio.run(gguf_for, args.model, lambda kind, text: None)
+    name = args.model if args.server else anyio.run(gguf_for, args.model, lambda kind, text: None)
+    model = Model(str(name), args.server, args.threads)
     sides = {side: shelf(args.results, model, side) for side in args.side or SIDES}
     with tempfile.TemporaryDirectory(prefix="") as root:
         under = Path(root).resolve()
@@ -121,7 +131,7 @@ def main() -> None:
         everything = [task for tasks in parts.values() for task in tasks]
         chosen = [task for task in everything if task[0] in (args.task or task[:1])]
         for side, kept in () if args.report else sides.items():
-            run(side, model, args.threads, chosen, kept)
+            run(side, model, args.jobs, chosen, kept)
 
     if args.json:
         print(json.dumps(totals(everything, sides)))

@@ -1,16 +1,21 @@
 """The two agents. Each is a context that gives a function from a question and folder to an answer.
 
-Both get the same model file in the same engine, at temperature 0, and can only read the folder.
+Both get the same model in the same engine, at temperature 0, and can only read the folder.
 """
 
 import json
 import os
+import socket
+import socketserver
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import tomlkit
 from grading import Answer
@@ -26,15 +31,22 @@ Ask = Callable[[str, Path], Answer]
 WINDOW = 8192
 
 
+@dataclass(frozen=True)
+class Model:
+    name: str  # a GGUF file for the embedded engine, or the server's name for the model
+    server: str = ""
+    threads: int = 0
+
+
 def _output(*command: str | Path, **options) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
 @contextmanager
-def _engine(model: Path, threads: int) -> Iterator[str]:
+def _engine(model: Model) -> Iterator[str]:
     """The socket of hotgraph's embedded llama.cpp, which keeps its prompt cache."""
-    socket = f"{tempfile.mkdtemp()}/engine.sock"  # the engine removes the folder
-    settings = {"file": str(model), "socket": socket, "window": WINDOW, "threads": threads}
+    path = f"{tempfile.mkdtemp()}/engine.sock"  # the engine removes the folder
+    settings = {"file": model.name, "socket": path, "window": WINDOW, "threads": model.threads}
     with subprocess.Popen(
         [sys.executable, "-m", "hotgraph.models.embedded.engine"],
         env={"GOMP_SPINCOUNT": "3000"} | os.environ,
@@ -44,12 +56,39 @@ def _engine(model: Path, threads: int) -> Iterator[str]:
     ) as engine:
         print(json.dumps(settings | {"parallel": 1, "cache": "f16"}), file=engine.stdin, flush=True)
         if not any("ready" in line for line in engine.stdout):
-            sys.exit(f"{model} didn't load.")
-        yield socket
+            sys.exit(f"{model.name} didn't load.")
+        yield path
 
 
 @contextmanager
-def smolagents(model: Path, threads: int) -> Iterator[Ask]:
+def _relay(model: Model) -> Iterator[str]:
+    """A socket that leads to the server, for a jail that has no network."""
+    url = urlsplit(model.server)
+
+    def copy(source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def handle(near: socket.socket, *_) -> None:
+        with socket.create_connection((url.hostname, url.port or 80)) as far:
+            threading.Thread(target=copy, args=(near, far), daemon=True).start()
+            copy(far, near)
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socketserver.ThreadingUnixStreamServer(f"{folder}/server.sock", handle) as server,
+    ):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_address
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def smolagents(model: Model) -> Iterator[Ask]:
     script = Path(__file__).resolve().with_name("smol_agent.py")
     _output("uv", "sync", "--quiet", "--script", script)
     python = _output("uv", "python", "find", "--script", script).strip()
@@ -60,20 +99,20 @@ def smolagents(model: Path, threads: int) -> Iterator[Ask]:
         jail += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", folder]
         jail += ["--setenv", "PATH", "/usr/bin:/bin", "--setenv", "HOME", "/tmp"]
         system = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ssl")
-        for path in (*system, *prefixes.splitlines(), script, socket, folder):
+        for path in (*system, *prefixes.splitlines(), script, door, folder):
             jail += ["--ro-bind-try", path, path]
-        command = [*jail, python, script, socket, question]
+        command = [*jail, python, script, door, model.name, question]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"smolagents could not run:\n{done.stderr[-2000:]}")
         return Answer(**json.loads(done.stdout.splitlines()[-1]))
 
-    with _engine(model, threads) as socket:
+    with (_relay if model.server else _engine)(model) as door:
         yield ask
 
 
 @contextmanager
-def hotgraph(model: Path, threads: int) -> Iterator[Ask]:
+def hotgraph(model: Model) -> Iterator[Ask]:
     def ask(question: str, folder: Path) -> Answer:
         events = []
 
@@ -101,10 +140,13 @@ def hotgraph(model: Path, threads: int) -> Iterator[Ask]:
     with tempfile.TemporaryDirectory() as scratch:
         home = Home(Path(scratch, "home"))
         set_up(home, "bench")
-        models = {"default": f"embedded:{model}"} | ({"threads": threads} if threads else {})
+        models = {"default": f"{'openai' if model.server else 'embedded'}:{model.name}"}
+        models |= {"openai": model.server} if model.server else {}
+        models |= {"threads": model.threads} if model.threads else {}
         config = tomlkit.parse(home.config.read_text())
         home.config.write_text(tomlkit.dumps(config.unwrap() | {"models": models}))
-        os.environ.pop("HOTGRAPH_MODEL", None)
+        for name in ("HOTGRAPH_MODEL", "OPENAI_BASE_URL"):
+            os.environ.pop(name, None)
         try:
             with connect(home.root) as node:
                 yield ask

@@ -2,7 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["smolagents[openai]==1.26.0", "httpx"]
 # ///
-"""One question for smolagents' stock CodeAgent: `smol_agent.py SOCKET QUESTION`, in the folder.
+"""One question for smolagents' stock CodeAgent: `smol_agent.py SOCKET MODEL QUESTION`.
 
 It executes what the model writes, so only sides.py starts it, inside bubblewrap.
 """
@@ -16,8 +16,8 @@ import sys
 import httpx
 from smolagents import CodeAgent, OpenAIModel, tool
 
-STEPS = 3
-TOKENS = 200  # in one reply
+STEPS = 4
+TOKENS = 400  # in one reply
 OUTPUT = 2000  # characters of one observation
 
 
@@ -32,15 +32,16 @@ def shell(command: str) -> str:
     return (done.stdout + done.stderr)[:OUTPUT]
 
 
-def main(socket: str, question: str) -> None:
+def main(socket: str, name: str, question: str) -> None:
     client = httpx.Client(transport=httpx.HTTPTransport(uds=socket), timeout=None)
     model = OpenAIModel(
-        "local",
+        name,
         api_base="http://localhost/v1",
         api_key="none",
         client_kwargs={"http_client": client, "timeout": 3600},
         temperature=0,
         max_tokens=TOKENS,
+        extra_body={"chat_template_kwargs": {"enable_thinking": False}},  # as hotgraph asks
     )
     agent = CodeAgent(
         [shell],
