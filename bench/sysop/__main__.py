@@ -24,7 +24,7 @@ from sides import SIDES, Model
 from tasks import FOLDERS, Task, generate
 
 import hotgraph
-from hotgraph.models.embedded.backend import FALLBACK
+from hotgraph.models.embedded.backend import FALLBACKS
 from hotgraph.models.embedded.files import gguf_for
 
 PARTS = {
@@ -44,7 +44,7 @@ Graded = list[tuple[str, Task, Answer]]
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=FALLBACK, help="a hub name or a GGUF file")
+    parser.add_argument("--model", default=FALLBACKS[0], help="a hub name or a GGUF file")
     parser.add_argument("--server", default="", help="the http://…/v1 of a server that has --model")
     parser.add_argument("--jobs", type=int, default=1, help="tasks at once, for a server's slots")
     parser.add_argument("--side", choices=SIDES, action="append")

@@ -3,6 +3,7 @@ import pytest
 from hotgraph.base.result import Outcome, Result
 from hotgraph.base.spec import Spec
 from hotgraph.mind.doubts import doubts
+from hotgraph.mind.survey import Survey
 
 SIZES = "total 12\n900 b.iso\n40 a.iso"
 
@@ -33,11 +34,17 @@ SIZES = "total 12\n900 b.iso\n40 a.iso"
         ("What colour is van 7?", "grep 7 vans", "7,red,2019", "It is red.", ""),
         ("Which van is in the red lot?", "grep lot vans", "7,hired,lot", "Van 7.", "mentions red"),
         ("What is the delay?", "grep delay conf", "# delay 5\ndelay 9", "It is 5.", "same form"),
+        ("What is the delay?", "grep delay conf", "# delay 5\ndelay 9", "It is 9.", ""),
+        ("It drags. What is the delay?", "grep delay conf", "delay 9", "It is 9.", ""),
+        ("How many are late?", "grep late log | wc -l", "0", "0 are.", "only a zero"),
+        ("Which van is late?", "grep late vans", "a late\nb\nc", "Vans a, b, and c.", "several"),
+        ("Largest?", "SELECT path FROM files ORDER BY bytes", "a.iso", "a.iso.", "the top"),
+        ("Largest?", "SELECT path FROM files ORDER BY bytes DESC", "b.iso", "b.iso.", ""),
         ("What is the delay?", "grep delay conf", "delay 9\nsize 5", "It is 9.", ""),
         ("What is the delay?", "grep -A1 delay conf", "delay 9\nsize 5", "It is 5.", "others do"),
     ],
 )
 def test_signs_of_a_guess(question, command, output, report, doubt):
     result = Result(ticket="T", outcome=Outcome.EXITED, exit_code=0, stdout=output)
-    found = doubts(question, report, [(Spec(run=command), result)])
+    found = doubts(question, report, [(Spec(run=command), result)], Survey())
     assert [doubt in each for each in found] == [True] * bool(doubt)

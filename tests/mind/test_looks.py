@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from hotgraph.base.completion import Completion
+from hotgraph.base.errors import Invalid
 from hotgraph.base.result import Outcome, Result
 from hotgraph.base.spec import Spec
 from hotgraph.mind import survey
@@ -17,12 +18,13 @@ from hotgraph.mind.turn import turn
 
 FILES = {
     "bird list.csv": "bird,colour,grams\nwren,brown,9\nrook,black,310\ncoot,black,800\n",
-    "late.csv": 'a,b\n1,2\n"3,4",5\n',
+    "late.csv": 'a,b\n007,2\n"3,4",5\n',
     "feeder.log": "rook ate 14040\nwren ate 404\nrook left 7\n",
     "hide/plan.txt": "The map is in hide/map.txt\n",
     "hide/map.txt": "pond: 61 steps\n",
     "-rf": "x",
 }
+NAMES = sorted(FILES, key=lambda name: ("/" in name, name))
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def after(state, spec):
 def asked(folder, text="?"):
     question = Mail(id="1", sender="OPERATOR", to="A", verb="ASK", body=text)
     state = State(name="A", mail=(question,), granted=Reach((str(folder),)))
-    return after(state, Spec(run=survey.COMMAND))
+    return after(state, Spec(run=survey.command(text), why=survey.WHY))
 
 
 def looked(state, reply):
@@ -63,17 +65,18 @@ def offered(prompt):
     [
         ({"search": "ponds", "in": "."}, "./hide/map.txt:pond: 61"),
         ({"search": "the coot", "in": "bird list.csv"}, "coot,black,800\n"),
-        ({"count": "404", "in": "feeder.log"}, "1\n"),
+        ({"search": "late.csv", "in": "."}, "a,b\n"),
+        ({"count": "404", "in": "feeder.log"}, "feeder.log:1\n"),
+        ({"count": "ate rooks", "in": "feeder.log"}, "feeder.log:1\n"),
         ({"count": "rook", "in": "."}, "./feeder.log:2\n./bird list.csv:1\ntotal:3\n"),
+        ({"commonest": "*", "in": "feeder.log"}, "rook, 2 times\nate, 2 times\n"),
         ({"show": "-rf"}, "x"),
-        ({"files": "largest", "in": "."}, "61 bytes ./bird list.csv\n"),
-        ({"files": "newest", "in": "hide/"}, "1970-01-0"),
-        ({"files": "count", "in": "."}, "6\n"),
-        ({"table": "bird list.csv", "get": "sum", "column": "grams"}, "1119\n"),
-        ({"table": "bird list.csv", "get": "average", "column": "grams"}, "373\n"),
-        ({"table": "bird list.csv", "get": "lowest", "column": "grams"}, "9 in: wren"),
-        ({"table": "bird list.csv", "get": "commonest", "column": "colour"}, "2 black"),
-        ({"commonest": "feeder.log"}, "rook, 2 times\nate, 2 times\n"),
+        ({"files": "largest"}, "61 bytes ./bird list.csv\n"),
+        ({"sql": "SELECT sum(grams) FROM bird_list WHERE colour = 'Black'"}, "sum(grams): 1110\n"),
+        ({"sql": "SELECT bird FROM bird_list ORDER BY grams DESC"}, "bird: coot\nbird: rook"),
+        ({"sql": "SELECT a FROM late ORDER BY b DESC"}, "a: 3,4\na: 007\n"),
+        ({"sql": "SELECT path FROM files ORDER BY modified"}, "path: bird list.csv\n"),
+        ({"sql": "SELECT count(*) FROM files WHERE path LIKE 'hide/%'"}, "count(*): 2\n"),
     ],
 )
 def test_a_look_prints_its_answer_first(folder, reply, start):
@@ -81,24 +84,55 @@ def test_a_look_prints_its_answer_first(folder, reply, start):
     assert result.ok and result.stdout.lstrip().startswith(start)
 
 
-def test_a_table_with_a_quoted_field_is_not_added_up_wrongly(folder):
-    reply = {"table": "late.csv", "get": "sum", "column": "b"}
-    assert not looked(asked(folder), reply).mail[-1].result.ok
+def test_a_table_saved_by_a_spreadsheet_reads_the_same(folder):
+    text = "\ufeffRing No.,1st Seen,1st seen\r\n\r\n4, x ,y\r\n,z\r\n6,w,v,extra\r\n"
+    (folder / "hide" / "files.csv").write_bytes(text.encode())
+    query = "SELECT avg(ring_no) AS n, max(_1st_seen) AS a, min(_1st_seen_) AS b FROM files_"
+    assert looked(asked(folder), {"sql": query}).mail[-1].result.stdout == "n: 5.0, a: z, b: v\n"
+
+
+def test_a_repository_has_tables_of_its_history(folder):
+    git = ["git", "-C", folder, "-c", "user.email=a@b", "-c", "commit.gpgsign=false"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    for author, subject, path in [
+        ("vole", 'Say "hi", twice', "hide"),
+        ("shrew", "Feed", "late.csv"),
+    ]:
+        subprocess.run([*git, "add", path], check=True)
+        subprocess.run([*git, "-c", f"user.name={author}", "commit", "-qm", subject], check=True)
+    query = "SELECT subject, path FROM commits JOIN changes USING (hash) WHERE changed_by = 'vole'"
+    assert looked(asked(folder), {"sql": query}).mail[-1].result.stdout.splitlines() == [
+        f'subject: Say "hi", twice, path: hide/{name}.txt' for name in ("map", "plan")
+    ]
+
+
+def test_a_query_that_reads_no_table_is_not_run(folder):
+    with pytest.raises(Invalid, match="tables are: files, bird_list, late"):
+        looked(asked(folder), {"sql": "SELECT 42"})
+
+
+def test_the_survey_finds_the_questions_words_but_not_in_hidden_files(folder):
+    (folder / ".env").write_text("POND_KEY=hush\n")
+    shown = next(turn(asked(folder, "Where are the ponds? $(touch x) `touch x`"))).messages[-1]
+    assert "hide/map.txt:pond: 61 steps" in shown.content and "hush" not in shown.content
+    assert not (folder / "x").exists()
 
 
 @pytest.mark.parametrize("text", ["-v", "$(echo rook)", "'; echo rook; '", ".*", "/var/log"])
 def test_what_is_searched_for_stays_text(folder, text):
     last = looked(asked(folder), {"count": text, "in": "feeder.log"}).mail[-1]
-    assert (last.result.stdout, last.spec.read) == ("0\n", (str(folder),))
+    assert (last.result.stdout, last.spec.read) == ("", (str(folder),))
 
 
 @pytest.mark.parametrize(
     ("question", "steps"),
     [
         ("Which file is the oldest?", {"files": ["oldest"]}),
-        ("How many birds are black?", {"count": ["black"]}),
-        ("What do they weigh on average, in grams?", {"table": ["bird list.csv", "late.csv"]}),
-        ("Where is the pond?", {"search": ["pond"]}),
+        ("Which map is the oldest?", {"sql": None}),
+        ("How many birds are black?", {"sql": None}),
+        ("How many left?", {"count": None}),
+        ("Who ate the most?", {"commonest": ["ate"]}),
+        ("Where is the pond?", {"search": None, "show": NAMES}),
     ],
 )
 def test_a_question_starts_with_a_look_that_suits_it(folder, question, steps):

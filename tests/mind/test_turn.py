@@ -82,7 +82,7 @@ def test_a_folder_is_surveyed_first_and_its_samples_prove_nothing():
     with pytest.raises(StopIteration) as end:
         next(turn(asked(granted=granted)))
     (move,) = end.value.value.moves
-    assert (move.spec.run, move.spec.read) == (survey.COMMAND, ("/srv/app",))
+    assert (move.spec.why, move.spec.read) == (survey.WHY, ("/srv/app",))
 
     listing = printed("old/\nold/a.csv\nb.csv\n==> b.csv <==\nid,n\n1,77\n")
     state = asked("Sum?", replace(listing, spec=move.spec), granted=granted)

@@ -77,10 +77,12 @@ async def test_a_hub_that_keeps_dropping_the_line_is_given_up_on(serve):
 
 async def test_where_the_hub_refuses_the_default_the_fallback_is_announced(serve, monkeypatch):
     monkeypatch.setattr(backend, "DEFAULT", "own/gated")
+    monkeypatch.setattr(backend, "FALLBACKS", ("own/gated", "own/model"))
+    serve(lambda first: DATA[first:])
     said = []
     embedded = backend.Embedded(ModelsConfig(), 1, lambda: False)
-    assert await embedded.default(lambda *event: said.append(event)) == backend.FALLBACK
-    assert said[0][0] is Kind.NOTICE and "refuses own/gated" in said[0][1]
+    assert await embedded.default(lambda *event: said.append(event)) == "own/model"
+    assert said[-1][0] is Kind.NOTICE and "refuses own/gated, so own/model" in said[-1][1]
 
 
 @pytest.mark.parametrize(

@@ -10,45 +10,58 @@ from hotgraph.base.result import Result
 from hotgraph.base.spec import Spec
 from hotgraph.mind import wording
 from hotgraph.mind.claims import Source, names, stems, values
+from hotgraph.mind.queries import gist
+from hotgraph.mind.stumbles import is_empty
+from hotgraph.mind.survey import Survey
 
 HOLLOW = "Nothing that the report adds to the question is in the output."
-_SORTS = re.compile(r"\bsort\b|\bls\b[^|;]* -[a-zA-Z]*[St]|--sort|\bshortlog\b|\bmax|\bmin")
-_DOWNWARDS = re.compile(r"\bsort\b[^|]* -[a-z]*r(?!.*\btail\b)|\bshortlog\b(?!.*\btail\b)")
-_COUNTS = re.compile(r" -[a-zA-Z]*c[a-zA-Z]* |--count|\b(?:wc|awk|shortlog|python3?|sqlite3|jq)\b")
-_ADDS = re.compile(r"\+=|\bsum\b|\b(?:bc|du|df|wc|python3?|sqlite3|jq)\b")
+_SORTS = re.compile(
+    r"\bsort\b|\bls\b[^|;]* -[a-zA-Z]*[St]|--sort|\bshortlog\b|(?i:\bmax|\bmin|order by)"
+)
+_DOWNWARDS = re.compile(
+    r"\bsort\b[^|]* -[a-z]*r(?!.*\btail\b)|\bshortlog\b(?!.*\btail\b)|(?i:\bdesc\b|\bmax\()"
+)
+_UPWARDS = re.compile(r"order by(?!.*\bdesc\b)|\bmin\(", re.IGNORECASE)
+_COUNTS = re.compile(
+    r" -[a-zA-Z]*c[a-zA-Z]* |--count|(?i:(?:count|sum)\()"
+    r"|\b(?:wc|awk|shortlog|python3?|sqlite3|jq)\b"
+)
+_ADDS = re.compile(r"\+=|(?i:\b(?:sum|avg|count)\b)|\b(?:bc|du|df|wc|python3?|sqlite3|jq)\b")
 _LS_OF_ONE = re.compile(r"\bls(?: -\S+)* [\w./-]+\.[a-z]{2,4} *(?:\|.*)?$", re.MULTILINE)
-_GIVES_UP = re.compile(r"(?:not|n't|unable to) (?:find|tell)")
+_COMMENT = re.compile(r"(?:\S+?[:-])?\s*[#;]")  # after the file's name, if grep gave it
+_GIT_SHOWS = " git commit change history repository repo message checked uncommitted tracking"
+_GIVES_UP = re.compile(r"(?:not|n't|unable to) (?:find|tell|determine)")
 
 
 def doubts(
-    question: str, report: str, ran: Sequence[tuple[Spec, Result]], headings: str = ""
+    question: str, report: str, ran: Sequence[tuple[Spec, Result]], survey: Survey
 ) -> list[str]:
-    """`ran` is what the agent ran for this question, and `headings` those of its tables."""
+    """`ran` is what the agent ran for this question."""
     if not ran or any(spec.patch or result.changed for spec, result in ran):
         return []  # a change is judged by its diff
     if _GIVES_UP.search(report):
         return []
-    commands = "\n".join(spec.command for spec, _ in ran)
+    # To have searched for a thing in vain is not to have met it.
+    fruitful = [(spec, result) for spec, result in ran if not is_empty(result)] or ran[-1:]
+    commands = "\n".join(gist(spec.command) for spec, _ in fruitful)
     output = "\n".join(result.stdout for _, result in ran)
     folders = "\n".join(path for spec, _ in ran for path in (*spec.read, *spec.write))
-    # To have searched for a thing in vain is not to have met it.
-    fruitful = [spec.command for spec, result in ran[:-1] if result.stdout]
-    met = "\n".join((*fruitful, ran[-1][0].command, output, folders)).lower()
-
-    in_vain = stems(" ".join(spec.why for spec, result in ran[:-1] if not result.stdout))
-    absent = [w for w in wording.subjects(question) if stems(w) <= in_vain and w.lower() not in met]
 
     found = []
-    if missed := _missed(question, met, headings, ran[-1][0]) or absent:
-        found.append(f"No command or output mentions {', '.join(dict.fromkeys(missed[:5]))}.")
+    if missed := _missed(question, commands, f"{output}\n{folders}", survey):
+        found.append(f"No command or output mentions {', '.join(missed[:5])}.")
+    if (failures := sum(bool(result.stderr and not result.ok) for _, result in ran)) > 1:
+        found.append(f"{failures} commands failed on the way to this.")
     if work := _undone(question, report, commands, output):
         found.append(work)
-    if not output.strip():
-        found.append("The commands printed nothing.")
+    if all(is_empty(result) for _, result in ran):
+        found.append("The commands printed nothing, or only a zero.")
     elif not stems(output) & (stems(report) - stems(question)):
         found.append(HOLLOW)
     elif wording.NUMBER.search(question) and not _numbers(report, question):
         found.append("The question asks for a number, and the report has none.")
+    elif wording.ONE.search(question) and re.search(r"(?:\S+, ){2}(?:and )?\S+\.?$", report):
+        found.append("The question asks for one, and the report lists several.")
     elif wording.RANKING.search(question) and (guess := _unlisted(report, question, output)):
         found.append(f"The output doesn't name {guess}.")
     elif pair := _mismatch(report, question, output):
@@ -69,33 +82,42 @@ def _numbers(report: str, question: str) -> list[str]:
     return [value for value in _added(report, question) if value[0].isdigit() or value.isalpha()]
 
 
-def _missed(question: str, met: str, headings: str, last: Spec) -> list[str]:
+def _missed(question: str, commands: str, output: str, survey: Survey) -> list[str]:
     """What the question speaks of, and nothing looked into."""
+    met = f"{commands}\n{output}".lower()
     # Short capitals such as CPU name a subject, and not something to search for.
     terms = [*values(question), *(name for name in names(question) if len(name) > 3)]
     if missed := [term for term in terms if term.lower().lstrip("~").rstrip("/") not in met]:
         return missed
+    if re.search(r"^git |/tmp/(?:commits|changes)", commands, re.MULTILINE):
+        met += _GIT_SHOWS
+    # A row that grep found answers for all its columns.
+    for table in survey.tables.values():
+        met += "\n" + " ".join(table.columns) * bool(table.file and f"{table.file}:" in output)
+    reads = re.search(r"^(?:cat|grep|head|tail|git|find|awk) ", commands, re.MULTILINE)
+    if re.search(r"(?i)\bwhere\b.*[<>]", commands):
+        met += "\nover above below more less fewer exceed since until older newer"
+    if "/tmp/files" in commands:
+        met += "\nbyte size big large space disk room modified written"
+    if not (reads or (survey.names and wording.ENQUIRY.search(question))):
+        return []  # what other programs print is seldom in the question's words
     subjects = wording.subjects(question)
-    met += f"\n{headings.lower()}" + "\ncommit repository repo" * last.command.startswith("git")
-    unmet = [word for word in subjects if not _mentions(met, word)]
-    if wording.COUNTING.search(question) or wording.ADDING.search(question):
-        # Any word may be a condition, and a figure that ignores it looks just as good.
-        figured = _COUNTS.search(last.command)
-        return [word for word in unmet if figured and word != wording.counted(question)]
-    if codes := [word for word in unmet if not word.isalpha()]:
-        return codes
-    reads = re.match(r"cat|grep|head|tail", last.command) and "|" not in last.command.split()
-    tallies = wording.OFTEN.search(question) and not wording.AGE.search(question)
-    if (reads or tallies) and unmet == subjects:
-        return unmet
-    # A command that only fetches lines leaves each condition to the lines that it found.
-    fetches = reads or re.match(r"git |find |awk ", last.command)
-    return [word for word in wording.conditions(question) if fetches and word in unmet]
+    if "|" not in commands.split() and not any(_mentions(met, word) for word in subjects):
+        return subjects
+    # A word that leads up to the question, or names what is wanted, matters if the folder has it.
+    asked = {*wording.conditions(wording.heart(question))} - {wording.counted(question)}
+    told = wording.conditions(question)
+    return [
+        word
+        for word in subjects
+        if not _mentions(met, word)
+        and (word in asked or survey.named_in(word) or (word in told and survey.hits_for(word)))
+    ]
 
 
 def _mentions(text: str, word: str) -> bool:
     """`over` is not in `plover`."""
-    starts = (rf"(?<![a-z]){re.escape(stem[:6])}" for stem in stems(word))
+    starts = (rf"(?:(?<![a-z])|\\b){re.escape(wording.root(stem)[:6])}" for stem in stems(word))
     return all(re.search(start, text.lower()) for start in starts)
 
 
@@ -110,7 +132,7 @@ def _misplaced(report: str, question: str, output: str) -> str:
             return f"The report draws on lines that don't mention {word}, though others do."
     shapes = {_shape(line) for line in drawn}
     if not wording.RANKING.search(question) and any(
-        _shape(line) in shapes for line in lines if line not in drawn
+        _shape(line) in shapes for line in lines if line not in drawn and not _COMMENT.match(line)
     ):
         return "The output has a line of the same form with another value."
     return ""
@@ -128,6 +150,8 @@ def _undone(question: str, report: str, commands: str, output: str) -> str:
             return "No command sorted the candidates, so the choice is the model's own."
         if wording.LOW.search(question) and _DOWNWARDS.search(commands):
             return "The output was sorted from the top, and the question asks for the bottom."
+        if not wording.LOW.search(question) and _UPWARDS.search(commands):
+            return "The output was sorted from the bottom, and the question asks for the top."
     elif wording.COUNTING.search(question) and not _COUNTS.search(commands):
         thing = stems(wording.counted(question))
         lines = [Source(line) for line in output.splitlines() if thing & stems(line)]
@@ -140,7 +164,7 @@ def _undone(question: str, report: str, commands: str, output: str) -> str:
 
 def _passes_over(report: str, question: str, spec: Spec, result: Result) -> bool:
     """Does it take from the later lines of a ranking, and not only from the first?"""
-    if not re.search(r"\| head\b[^|]*$|\bshortlog\b|^git log|sort -t:", spec.command):
+    if not re.search(r"\| head\b[^|]*$|\bshortlog\b|^git log|sort -t:", gist(spec.command)):
         return False
     first, _, rest = re.sub(r"(?m)^total.*\n?", "", result.stdout).partition("\n")
     said, top, below = (set(re.findall(r"\w[\w-]*", text)) for text in (report, first, rest))

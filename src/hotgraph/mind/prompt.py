@@ -109,12 +109,15 @@ def _memory(state: State) -> list[str]:
 
 def _tail(state: State) -> list[str]:
     lines = ["[Felt Sense]", *state.sense] if state.sense else []
+    asked = question(state.mail)
+    if lines and asked and asked.is_a_persons_question:  # or a small model looks into the load
+        lines.append(f"Back to the question: {asked.body.strip()[:200]}")
     if state.last_turn or not state.may_run:
         lines.append("You can run no more commands. Say what you found, and what you didn't.")
     if waiting := awaited(state.mail):
         names = ", ".join(dict.fromkeys(mail.to.partition("@")[0] for mail in waiting))
         lines.append(f'{names} will reply. To wait for that: {{"done": true}}')
-    elif not question(state.mail):
+    elif not asked:
         lines.append('Nobody awaits an answer. If this needs nothing more: {"done": true}')
     return lines
 

@@ -9,65 +9,84 @@ _FILES = """\
 [Files here]
 ```
 .git/
-art/cover.png
-songs.csv
+bands.csv
 player/sound.conf
+player/themes/dusk.conf
 radio.log
-todo.txt
-==> songs.csv <==
-title,band,genre,plays
-Echo,Mono,jazz,31
+songs.csv
+==> bands.csv <==
+band,town
+Mono,Bergen
 ==> radio.log <==
-Mon tuned north
+Mon 07:10 tuned station=north 94 dB
+Mon 07:12 static station=east 31 dB
+==> songs.csv <==
+title,band,plays
+Echo,Mono,31
+SQL tables: files(path, bytes, modified), commits(hash, date, author, subject), \
+changes(hash, path, changed_at, changed_by), bands(band, town), songs(title, band, plays)
 ```
 """
 # A question, then each reply with the output that it got, then the answer.
 _READING: tuple[tuple[Any, ...], ...] = (
     (
-        "How loud is the player set?",
-        ({"search": "loud", "in": "."}, ""),
-        ({"show": "player/sound.conf"}, "volume = 45\nshuffle = off"),
-        "The volume is 45.",
+        "What colour is the player's theme?",
+        ({"search": "theme", "in": "."}, "./player/sound.conf:theme = themes/dusk.conf"),
+        ({"show": "player/themes/dusk.conf"}, "colour = plum"),
+        "The colour is plum.",
     ),
     (
-        "Which band comes up most often?",
-        ({"table": "songs.csv", "get": "commonest", "column": "band"}, "14 Mono\n9 Duo"),
-        "Mono, with 14 songs.",
+        "Which town is the band behind Tide from?",
+        (
+            {"sql": "SELECT title, town FROM songs JOIN bands USING (band) WHERE title = 'Tide'"},
+            "title: Tide, town: Cork",
+        ),
+        "Cork.",
     ),
     (
-        "Where does git push to?",
-        ({"git": "remotes", "in": "."}, "origin box:music (push)"),
-        "To box:music.",
+        "How often was there static on station east?",
+        ({"count": "static east", "in": "radio.log"}, "radio.log:23"),
+        "23 times.",
     ),
     (
-        "How many of the songs are jazz?",
-        ({"count": "jazz", "in": "songs.csv"}, "23"),
-        "23 songs are jazz.",
+        "Who wrote the lyrics of Tide?",
+        ({"search": "lyrics", "in": "."}, ""),
+        "I could not find who wrote the lyrics.",
     ),
     (
-        "Who sings Lullaby?",
-        ({"search": "Lullaby", "in": "."}, ""),
-        "I could not find Lullaby in these files.",
+        "Which station is tuned the most?",
+        (
+            {"commonest": "tuned", "in": "radio.log"},
+            "Tue, 11 times\nstation=north, 14 times",
+        ),
+        "Station north, 14 times.",
     ),
     (
-        "How often is a song played, on average?",
-        ({"table": "songs.csv", "get": "average", "column": "plays"}, "72.5"),
-        "72.5 times.",
+        "Which theme takes the least room?",
+        (
+            {
+                "sql": "SELECT path, bytes FROM files WHERE path LIKE '%theme%' "
+                "ORDER BY bytes LIMIT 1"
+            },
+            "path: player/themes/dusk.conf, bytes: 14",
+        ),
+        "player/themes/dusk.conf, with 14 bytes.",
     ),
     (
-        "Which file takes the least room?",
-        ({"files": "smallest", "in": "."}, "96 bytes ./todo.txt\n410 bytes ./radio.log"),
-        "todo.txt, with 96 bytes.",
+        "Who last committed something about shuffle?",
+        (
+            {
+                "sql": "SELECT author, subject FROM commits WHERE subject LIKE '%shuffle%' "
+                "ORDER BY date DESC LIMIT 1"
+            },
+            "author: moth, subject: Turn shuffle off",
+        ),
+        "moth did.",
     ),
     (
-        "Which file speaks of static the most?",
-        ({"count": "static", "in": "."}, "./radio.log:12\n./todo.txt:1\ntotal:13"),
-        "radio.log, 12 times.",
-    ),
-    (
-        "Which genre is the song Tide?",
-        ({"search": "Tide", "in": "."}, "./songs.csv:Tide,Duo,folk,8"),
-        "Tide is folk.",
+        "Which station was the loudest?",
+        ({"run": "sort -k5 -rn radio.log | head -2"}, "Fri 21:40 tuned station=west 108 dB"),
+        "Station west, at 108 dB.",
     ),
 )
 _WRITING: tuple[Any, ...] = (

@@ -13,7 +13,7 @@ from hotgraph.base.errors import Invalid
 from hotgraph.base.patch import replace_edit, whole_file_edit
 from hotgraph.base.spec import Spec
 from hotgraph.mail.envelope import ASK, NOTE
-from hotgraph.mind import looks, reach, survey
+from hotgraph.mind import looks, queries, reach, survey
 from hotgraph.mind.state import State, question
 from hotgraph.mind.survey import Survey
 from hotgraph.sandbox.probes import PROBES
@@ -43,8 +43,8 @@ def one_of(choices: Iterable[str]) -> Reply:
 def _look(fields: dict[str, Reply], usage: str, command: Callable[[Reply, Survey], str]) -> Step:
     def move(state: State, reply: Reply) -> moves.Propose:
         # Only the place can widen the reach: what is searched for may look like a path too.
-        place = reply.get("in") or reply[next(iter(fields))]
-        why = " ".join(f"{key} {value}" for key, value in reply.items())[:100]
+        place = reply.get("in") or reply.get("show") or "."
+        why = " ".join(f"{key} {value}" for key, value in reply.items())[:300]
         spec = reach.fill(state, run=place, why=why)
         return moves.Propose(replace(spec, run=command(reply, survey.taken(state.mail))))
 
@@ -74,30 +74,30 @@ _FINDING = one_of(["ok", "problem", "could_not_check"])
 _ALL = (
     _look(
         {"search": TEXT, "in": TEXT},
-        '{"search": WORD, "in": PATH} shows the lines that have a word',
+        '{"search": WORDS, "in": PATH} shows the lines that have all the words',
         lambda r, seen: looks.search(r["search"], r["in"], seen),
     ),
     _look(
         {"count": TEXT, "in": TEXT},
-        '{"count": WORD, "in": PATH} counts the lines that have a word, in each file',
+        '{"count": WORDS, "in": PATH} counts those lines, in each file',
         lambda r, _: looks.count(r["count"], r["in"]),
     ),
-    _look({"show": TEXT}, '{"show": FILE} reads a file', lambda r, _: looks.show(r["show"])),
     _look(
-        {"files": one_of(looks.FILES), "in": TEXT},
-        f'{{"files": {"|".join(looks.FILES)}, "in": FOLDER}}',
-        lambda r, _: looks.files(r["files"], r["in"]),
+        {"commonest": TEXT, "in": TEXT},
+        '{"commonest": WORDS, "in": PATH} tells what comes up most often in those lines',
+        lambda r, _: looks.commonest(r["commonest"], r["in"]),
+    ),
+    _look({"show": TEXT}, '{"show": FILE} reads a short file', lambda r, _: looks.show(r["show"])),
+    _look({"files": one_of(looks.FILES)}, "", lambda r, _: looks.files(r["files"])),
+    _look(
+        {"sql": TEXT | {"pattern": '^SELECT [^"]+$'}},
+        '{"sql": QUERY} asks SQLite about the SQL tables, if any are listed',
+        lambda r, seen: queries.command(r["sql"], seen),
     ),
     _look(
-        {"table": TEXT, "get": one_of(looks.TABLE), "column": TEXT},
-        f'{{"table": FILE, "get": {"|".join(looks.TABLE)}, "column": NAME}}',
-        lambda r, seen: looks.table(r["table"], r["column"], r["get"], seen),
-    ),
-    _look({"commonest": TEXT}, "", lambda r, _: looks.commonest(r["commonest"])),
-    _look(
-        {"git": one_of(looks.GIT), "in": TEXT},
-        f'{{"git": {"|".join(looks.GIT)}, "in": PATH}} asks about commits and the repository',
-        lambda r, _: looks.git(r["git"], r["in"]),
+        {"git": one_of(looks.GIT)},
+        f'{{"git": {"|".join(looks.GIT)}}}',
+        lambda r, _: looks.GIT[r["git"]],
     ),
     Step(
         {"run": TEXT},
@@ -192,7 +192,7 @@ _ALL = (
 STEPS = {step.name: step for step in _ALL}
 THOUGHTS = Step({"concepts": WORDS | {"maxItems": 3}}, "", lambda _, r: None)
 
-LOOKS = ("search", "count", "show", "files", "table", "commonest", "git")
+LOOKS = ("search", "count", "commonest", "show", "files", "sql", "git")
 COMMANDS = (*LOOKS, "run", "probe", "edit", "create", "request")
 ON_FACTS = ("recheck", "retract", "supersede", "share")
 ENDINGS = ("answer", "summary", "done")

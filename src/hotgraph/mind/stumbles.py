@@ -2,9 +2,11 @@
 
 import re
 
+from hotgraph.base.result import Result
 from hotgraph.mind.state import Mail
 
 _ODD = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
+_NOTHING = re.compile(r"0?|(?i:count|sum|avg|min|max)\S*: (?:0|None)")
 
 
 def stumbled(mail: Mail) -> bool:
@@ -13,6 +15,11 @@ def stumbled(mail: Mail) -> bool:
     if not result or result.exit_code is None or result.changed:
         return False
     return bool(result.stderr and (result.exit_code or not result.stdout)) or unmatched(mail)
+
+
+def is_empty(result: Result) -> bool:
+    """It printed nothing, or a lone zero, as a misspelt word or a wrong file would make it."""
+    return not result.changed and bool(_NOTHING.fullmatch(result.stdout.strip()))
 
 
 def legible(output: str) -> str:

@@ -3,36 +3,74 @@
 Without it a model guesses at file names and columns, and spends its first turns on the errors.
 """
 
+import csv
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import msgspec
 
+from hotgraph.mind import wording
 from hotgraph.mind.claims import stems
 from hotgraph.mind.state import Mail, State
 
-# Only files of records are sampled: any other may begin with a secret.
-COMMAND = (
+# Only files of records are sampled, and no hidden one is searched: the others may hold secrets.
+_LISTING = (
     "exec 2>&-; for level in '.git *' '*/*' '*/*/*'; do ls -dp -- $level; done | head -n 600; "
-    "head -vn2 -- *.csv *.tsv *.log | grep . | cut -c-200 | head -n 300"
+    "head -vn2 -- *.[ct]sv */*.[ct]sv *.log */*.log | grep . | cut -c-200 | head -n 300"
+)
+_HITS = (
+    'for word in {}; do echo "==> /$word <=="; '
+    """timeout 1 grep -rIi -m2 --exclude='.*' --exclude-dir='.?*' -Fe "$word" . """
+    "| head -n 3 | cut -c3-200; done"
 )
 WHY = "a first look at the folder"
-_NAMES, _SAMPLES = 30, 4  # in a prompt
+_NAMES, _SAMPLES, _WORDS = 30, 4, 8  # in a prompt
+
+
+class Table(msgspec.Struct, frozen=True):
+    columns: tuple[str, ...]
+    file: str = ""
+
+
+def _identifiers(texts: Sequence[str]) -> list[str]:
+    """Names that need no quoting in SQL, and that differ."""
+    names: list[str] = []
+    for text in texts:
+        name = re.sub(r"^(?=\d|$)", "_", re.sub(r"\W+", "_", text.lower()).strip("_"))
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names
 
 
 class Survey(msgspec.Struct, frozen=True):
     names: tuple[str, ...] = ()  # the shallow ones first; a folder's ends in /
     samples: dict[str, list[str]] = {}
+    hits: dict[str, list[str]] = {}  # for the root of each of the question's words, a few lines
 
     @property
-    def headings(self) -> str:
-        return self.headings_in(" ".join(self.samples))
+    def is_partial(self) -> bool:
+        return len(self.names) > _NAMES or any(n.count("/") > 2 for n in self.names)
 
-    def headings_in(self, text: str) -> str:
-        """Those of the tables that a text names."""
-        tables = (name for name in self.samples if name.endswith((".csv", ".tsv")) and name in text)
-        return " ".join(line for name in tables for line in self.samples[name][:1])
+    @property
+    def tables(self) -> dict[str, Table]:
+        """What SQL can read: each file of comma- or tab-separated values, and the folder itself."""
+        files = [file for file, lines in self.samples.items() if lines and file.endswith("sv")]
+        tables = {"files": Table(("path", "bytes", "modified"))} if self.names else {}
+        if ".git/" in self.names:
+            tables["commits"] = Table(("hash", "date", "author", "subject"))
+            tables["changes"] = Table(("hash", "path", "changed_at", "changed_by"))
+        names = _identifiers([*tables, *(PurePosixPath(file).stem for file in files)])
+        for name, file in zip(names[len(tables) :], files, strict=True):
+            dialect = csv.excel_tab if file.endswith(".tsv") else csv.excel
+            headings = next(csv.reader(self.samples[file], dialect))
+            tables[name] = Table(tuple(_identifiers(headings)), file)
+        return tables
+
+    def hits_for(self, text: str) -> list[str]:
+        return [line for word in text.split() for line in self.hits.get(wording.root(word), ())]
 
     def named_in(self, text: str) -> list[str]:
         """Those that a text speaks of, as `the invoices` does of `2024/invoice.csv`."""
@@ -56,9 +94,29 @@ class Survey(msgspec.Struct, frozen=True):
         lines = self.chosen(question)
         sampled = [name for name in lines if name in self.samples][:_SAMPLES]
         lines += ["(and more)"] * (len(lines) == _NAMES < len(self.names))
+        tables = [
+            f"{name}({', '.join(table.columns)})"
+            for name, table in self.tables.items()
+            if not table.file or table.file in lines
+        ]
         for name in sampled:
             lines += [f"==> {name} <==", *self.samples[name]]
+        # The rarest words tell the most.
+        hits = [line for each in sorted(self.hits.values(), key=len) for line in each]
+        hits = [line for line in dict.fromkeys(hits) if line.partition(":")[2] not in lines][:6]
+        lines += ["Some lines with the question's words:", *hits] * bool(hits)
+        lines += [f"SQL tables: {', '.join(tables)}"] * bool(tables)
         return "\n".join(lines)
+
+
+def command(question: str) -> str:
+    roots = list(dict.fromkeys(map(wording.root, wording.subjects(question))))
+    words = [word for word in roots if 2 < len(word) < 80][:_WORDS]
+    return f"{_LISTING}; {_HITS.format(shlex.join(words))}"
+
+
+def is_log(name: str) -> bool:
+    return bool(re.search(r"(?:log|messages|\.out|\.jsonl)(?:[.-]\d+)?$", name))
 
 
 def is_due(state: State) -> bool:
@@ -69,7 +127,7 @@ def is_due(state: State) -> bool:
 
 
 def is_part(mail: Mail) -> bool:
-    return bool(mail.spec and mail.spec.run == COMMAND)
+    return bool(mail.spec and mail.spec.why == WHY and mail.spec.command.startswith(_LISTING))
 
 
 def without(mail: Sequence[Mail]) -> list[Mail]:
@@ -80,7 +138,9 @@ def taken(mail: Sequence[Mail]) -> Survey:
     text = next((m.result.stdout for m in mail if m.result and is_part(m)), "")
     listing, *samples = re.split(r"(?m)^==> (.*) <==$", text)
     pairs = zip(samples[::2], samples[1::2], strict=True)
+    parts = {name: lines.strip().splitlines() for name, lines in pairs if "\0" not in lines}
     return Survey(
         tuple(filter(None, listing.split("\n"))),
-        {name: lines.strip().splitlines() for name, lines in pairs if "\0" not in lines},
+        {name: lines for name, lines in parts.items() if not name.startswith("/")},
+        {name[1:]: lines for name, lines in parts.items() if name.startswith("/")},
     )

@@ -32,7 +32,9 @@ def turn(state: State) -> Turn:
     if _can_wait(state):
         return Decision()
     if survey.is_due(state):
-        return Decision((Propose(reach.fill(state, run=survey.COMMAND, why=survey.WHY)),))
+        spec = reach.fill(state, run="ls", why=survey.WHY)  # its words are not paths to read
+        look = msgspec.structs.replace(spec, run=survey.command(state.mail[0].body))
+        return Decision((Propose(look),))
 
     steps = offer.open_steps(state, unread=prompt.is_unread(state, talk.fit))
     corrected = stuck = False
@@ -126,6 +128,8 @@ class _Talk:
                 if not completion.finished:
                     raise Invalid(prompt.CUT_OFF)
                 step, reply = read_reply(completion.text, steps)
+                if step.name == "sql":  # should it name no table, the next try is another look
+                    steps = [each for each in steps if each is not step] or steps
                 return reply, step.move(self.state, reply)
             except Invalid as error:
                 self.object(completion.text[:200], problem := str(error))

@@ -87,9 +87,7 @@ def judge(text: str, state: State, *, unread: bool = False, stuck: bool = False)
         warnings.append("This rests on commands that looked at nothing.")
     if current and current[0].verb == ASK and "scheduled" not in current[0].headers:
         ran = _ran(survey.without(current))
-        met = "\n".join(f"{spec.command}\n{result.stdout}" for spec, result in ran)
-        headings = survey.taken(state.mail).headings_in(met)
-        warnings += doubts(current[0].body, text, ran, headings)
+        warnings += doubts(current[0].body, text, ran, survey.taken(state.mail))
     if stuck:
         warnings.append("The model kept repeating itself, and was made to answer.")
     if not tickets:
@@ -113,8 +111,11 @@ def _gaps(results: Sequence[Result]) -> list[str]:
 
 def _failure(mail: Sequence[Mail]) -> list[str]:
     latest = next((m for m in reversed(mail) if m.result), None)
-    if not latest or not (last := latest.result) or last.ok:
+    if not latest or not (last := latest.result):
         return []
+    if last.ok:  # a pipeline's status is that of its last part
+        errors = [line for line in last.stderr.splitlines() if _MISSING.search(line)]
+        return [f"The last command missed a file: {line[:300]}" for line in errors[:1]]
     if unmatched(latest):
         return ["The last search matched nothing."]
     ending = f"exited {last.exit_code}" if last.outcome is Outcome.EXITED else last.outcome.value

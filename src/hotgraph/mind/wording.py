@@ -1,6 +1,6 @@
 """What a question's English wording says about its answer.
 
-It narrows the first look at a folder, and raises doubts. After that look, every move is open.
+It narrows the first look at a folder, and raises doubts.
 """
 
 import re
@@ -14,45 +14,77 @@ def _any(words: str) -> re.Pattern[str]:
 
 QUESTION = _any(r"(?:what|which|who|where|when|how)\b(?=[^\n]{0,500}\?)")
 ENQUIRY = _any(r"\w+(?=\?(?!\S))|^(?:what|which|who|where|when|how)|I need|tell me")
+ONE = _any(r"which (?!of\b)\w*[^s\W]")
 RANKING = _any(
-    r"most|(?<!at )least|top|max(?:imum)?|min(?:imum)?|worst|best"
+    r"most|(?<!at )least|top|max(?:imum)?|min(?:imum)?|worst|best|first"
     r"|(?!\w*(?:requ|manif|dig|inter|sugg|ing|unitt|pyt)est)\w{3,}est"
 )
-OFTEN = _any("most|(?<!at )least|fewest|top|commonest|busiest")
-LOW = _any("(?<!at )least|min(?:imum)?|(?:small|old|earli|few|low|short)est")
+OFTEN = _any("most|more than any|top|commonest|busiest")
+LOW = _any("(?<!at )least|min(?:imum)?|(?:small|old|earli|few|low|short|soon|cheap|fast)est|first")
 COUNTING = _any("how (?:many|often)|number of|count")
 ADDING = _any("total|sum|add up|altogether|combined|average|mean")
 NUMBER = _any("how (?:many|much|big|large|often)|(?:what|which) number")
 SIZE = _any("(?:larg|bigg|small)est|(?:most|least) (?:disk|space|room|bytes)")
 AGE = _any("(?:new|old|lat|earli)est|recent(?:ly)?|(?:changed|modified|edited|written) last")
-FILES = _any("(?:how many|number of|what|which) (?:files|(?:log )?file|logs?)")
-LINES = _any("lines?|times|often|mentions?")
-GIT = {  # the first that matches
-    "branch": _any("branch(?:es)?"),
-    "tags": _any("tag(?:s|ged)?"),
-    "remotes": _any("remotes?|origin|upstream"),
-    "status": _any("uncommitted|untracked|(?:un)?staged|not (?:yet |been )?committed"),
-    "count": _any("(?:how many|number of) commits"),
-    "authors": _any(r"(?:most|fewest) commits|commit\w* (?:the )?most|authors|contribut\w+"),
-    "log": _any(r"commit\w*|who(?: \w+)? (?:changed|edited|modified|wrote|touched)"),
-}
+WHICH_FILE = _any(r"(?:what|which)(?: \w+)? (?:file|log)")
+FILES = _any(  # about files themselves, and not what is in them
+    rf"{SIZE.pattern}|(?:new|old)est|most recent(?:ly)?"
+    r"|how (?:big|large|much (?:disk|space|room))|how many (?:bytes|(?:\S+ )?files)"
+    r"|(?:modified|written) last|empty"
+)
+REFS = _any(
+    r"branch(?:es)?|tag(?:s|ged)?|remotes?|origin|upstream|ahead|behind|stash\w*"
+    r"|uncommitted|(?:un)?track\w+|(?:un)?staged|(?:not|\w+n't) (?:yet |been )*committed"
+)
+HISTORY = _any(
+    r"commit\w*|history|git|repo(?:sitory)?|author\w*|(?:who|when)\b.{0,80}\b(?:wrote|made|broke"
+    r"|(?:chang|edit|modifi|touch|add|remov|delet|revert|renam|introduc|updat|fix)(?:ed|e)?)"
+)
 
 _PLAIN = stems(
-    "a about according across all altogether an and any appear are as at average be been by "
-    "called can combined contain count currently did do does each entry entries exist file folder "
-    "for from get got had has have here how i in is it its line log many me mean mention much my "
-    "name not now number occur of often on or record row set should show sum that the there these "
-    "this time to total under up use was we were what when where which who with you "
-)
-_LIGHT = stems(
-    "calls checked current made make need our out please right runs still tell uses using"
+    "a about according across after again against ago all also altogether an and any anybody "
+    "anyone anything appear are around as at average back be been before being but by call called "
+    "can combined contain could count current currently did do does each else entries entry ever "
+    "exist file find folder for from get give go going gone got had has have here how i in is it "
+    "its just know last like line log look made make many me mean mention much my name need not "
+    "now number occur of off often on one only or other our out please record right row run "
+    "running said same say see seem set should show so some somebody someone something still sum "
+    "take tell than that the their them then there these they this those time to too total under "
+    "up us use used using very want was we went were what when where whether which who whose why "
+    "will with would you your "
 )
 _KIND = _any(r"(?:what|which) \w+")
 
 
+def root(word: str) -> str:
+    """What `killer`, `killed` and `kills` share."""
+    return re.sub(r"(?<=[a-z]{4})(?:ing|ed|er|e?s|e)$|(?<=[a-z]{2}[^s])s$", "", word.lower())
+
+
+def order(question: str) -> str:
+    """`largest`, `smallest`, `newest` or `oldest`, if it asks for that file and says no more."""
+    rest = re.sub(rf"(?i){SIZE.pattern}|{AGE.pattern}|{NUMBER.pattern}|bytes|size", "", question)
+    if subjects(rest) or "file" not in stems(question) or "log" in stems(question):
+        return ""
+    low = LOW.search(question)
+    if SIZE.search(question):
+        return "smallest" if low else "largest"
+    return ("oldest" if low else "newest") if AGE.search(question) else ""
+
+
+def heart(question: str) -> str:
+    """From its first question word on, without the story that leads up to it."""
+    found = re.search(
+        r"(?i)(?:^|[.,;!?] +)((?:what|which|who|where|when|how)\b.*)", question[:1000]
+    )
+    return found[1] if found and subjects(found[1]) else question
+
+
 def subjects(question: str) -> list[str]:
     """The words that say what it is about."""
-    start = re.sub(r"['\u2019]\w{1,2}\b", "", question[:1000])  # an attachment may follow
+    start = re.sub(
+        r"(?:n(?=['\u2019]t))?['\u2019]\w{1,2}\b", "", question[:1000]
+    )  # an attachment may follow
     words = re.findall(r"[\w/](?:[\w./@:-]*\w)?", start)
     telling = (word for word in words if not (stems(word) <= _PLAIN or RANKING.fullmatch(word)))
     return list(dict.fromkeys(telling))
@@ -60,9 +92,9 @@ def subjects(question: str) -> list[str]:
 
 def conditions(question: str) -> list[str]:
     """The subjects that an answer's evidence should show: not its kind, nor the way to look."""
-    for way in (_KIND, NUMBER, SIZE, AGE, *GIT.values()):
+    for way in (_KIND, NUMBER, SIZE, AGE):
         question = way.sub(" ", question[:1000])
-    return [word for word in subjects(question) if not stems(word) <= _LIGHT]
+    return subjects(question)
 
 
 def counted(question: str) -> str:

@@ -9,7 +9,7 @@ from hotgraph.base.errors import HotgraphError, NotFound, Unavailable
 from hotgraph.base.ops.models import Listing
 from hotgraph.models.backend import Backend, Say
 from hotgraph.models.config import OLLAMA_PORT, ModelsConfig
-from hotgraph.models.embedded.backend import DEFAULT, FALLBACK, Embedded
+from hotgraph.models.embedded.backend import DEFAULT, FALLBACKS, Embedded
 from hotgraph.models.ollama import Ollama
 from hotgraph.models.openai import OpenAI
 from hotgraph.scheduler import Scheduler
@@ -98,7 +98,7 @@ class Servers:
                 listings.insert(0, Listing(default, "named as the default", ready=not down))
         else:
             served = [name for name in names if name.startswith(self._configured() or "ollama")]
-            embedded = [f"embedded:{DEFAULT}", f"embedded:{FALLBACK}"] * (not self._configured())
+            embedded = [f"embedded:{id}" for id in (DEFAULT, *FALLBACKS)] * (not self._configured())
             default = next(
                 iter(served + [name for name in embedded if name in names] + embedded), ""
             )

@@ -28,7 +28,7 @@ from hotgraph.models.wire import Wire
 
 # Apache-2.0. It doesn't think aloud, and its plain attention lets any prefix be reused.
 DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
-FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FALLBACKS = ("HuggingFaceTB/SmolLM3-3B", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
 _ENGINE = (sys.executable, "-P", "-m", "hotgraph.models.embedded.engine")
 # By default OpenMP's idle threads spin for long, which ruins the speed on a busy machine.
 _GENTLE = {"GOMP_SPINCOUNT": "3000"}
@@ -76,11 +76,15 @@ class Embedded:
         try:
             await files.gguf_for(DEFAULT, say)
         except HotgraphError as error:
-            if not isinstance(error, NotFound) and FALLBACK not in files.downloaded():
-                raise
-            reason = "refuses" if isinstance(error, NotFound) else "can't be reached for"
-            say(Kind.NOTICE, f"The model hub {reason} {DEFAULT}, so {FALLBACK} is used instead.")
-            return FALLBACK
+            refused = isinstance(error, NotFound)
+            here = [id for id in FALLBACKS if id in files.downloaded()]
+            for id in here or FALLBACKS * refused:
+                with suppress(NotFound):
+                    await files.gguf_for(id, say)
+                    reason = "refuses" if refused else "can't be reached for"
+                    say(Kind.NOTICE, f"The model hub {reason} {DEFAULT}, so {id} is used instead.")
+                    return id
+            raise
         return DEFAULT
 
     async def listing(self) -> list[Listing]:
