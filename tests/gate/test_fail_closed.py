@@ -116,8 +116,9 @@ def test_halt_works_on_a_hung_node_and_outlasts_a_restart(own, attempt):
 
 def test_a_killed_node_takes_its_residents_along_and_reports_unknown(own):
     own.manual("A")
-    sent = own.propose("A", 'run = "sleep 600"')
-    direct = own.popen("run", "--", "sleep", "600", stderr=subprocess.DEVNULL)
+    # Small, so that both fit at once on a machine of 2 GB.
+    sent = own.propose("A", 'run = "sleep 600"\nmemory = "128M"')
+    direct = own.popen("run", "--memory", "128M", "--", "sleep", "600", stderr=subprocess.DEVNULL)
     until(lambda: len(own.processes("sleep")) == 2)
     sleepers, cgroups = own.processes("sleep"), own.cgroups()
     own.crash()

@@ -86,8 +86,8 @@ def test_a_stalled_reader_holds_up_no_other_call_and_ctrl_c_ends_its_job(laptop,
 
 
 def test_a_peer_can_kill_and_read_only_its_own_jobs(laptop, open_lab, pool):
-    with open_lab.client.keep() as labs:
-        running = pool.submit(laptop.client.run, "sleep 100", on="lab")
+    with open_lab.client.keep(memory="128M") as labs:  # so that both fit on a small machine
+        running = pool.submit(laptop.client.run, "sleep 100", on="lab", memory="128M")
         (ours,) = until(lambda: [r for r in open_lab.client.ps() if r.ticket != labs.ticket])
         with pytest.raises(NotFound):
             laptop.client.kill(f"{labs.ticket}@lab")
