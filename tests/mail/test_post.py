@@ -236,6 +236,21 @@ async def test_moves_that_come_together_are_one_commit_which_a_stale_one_stays_o
     assert [bodies(post, name) for name in names] == [[], [], []]
 
 
+@pytest.mark.anyio
+async def test_a_failed_move_does_not_fail_a_send_that_was_delivered(post, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(stored, "save", full)
+    sent, moved = (post.stamp(post.boxes["A"], draft("B", "NOTE", body)) for body in "12")
+    post.send(post.boxes["B"], draft("A", "ASK", "?"))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(post.batches.deliver, sent)
+        with pytest.raises(OSError, match="No space"):
+            await post.batches.commit(post.boxes["A"], post.inbox(post.boxes["A"]), [moved])
+    assert bodies(post, "B") == ["1"]
+
+
 def test_mail_that_a_power_cut_left_in_both_folders_counts_as_archived(post):
     box = post.boxes["B"]
     for body in ("torn", "copied", "new"):

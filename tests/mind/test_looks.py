@@ -15,6 +15,7 @@ from hotgraph.mind import survey
 from hotgraph.mind.prompt_steps import STEPS
 from hotgraph.mind.state import Mail, Reach, State
 from hotgraph.mind.turn import turn
+from hotgraph.mind.verdict import judge
 
 FILES = {
     "bird list.csv": "bird,colour,grams\nwren,brown,9\nrook,black,310\ncoot,black,800\n",
@@ -28,7 +29,8 @@ NAMES = sorted(FILES, key=lambda name: ("/" in name, name))
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SECONDS", 100)
     for day, (name, text) in enumerate(FILES.items(), 1):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -38,7 +40,7 @@ def folder(tmp_path):
 
 def after(state, spec):
     folder = state.granted.read[0]
-    done = subprocess.run(["sh", "-c", spec.run], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(["sh", "-c", spec.run], cwd=folder, capture_output=True, errors="replace")
     streams = {"stdout": done.stdout, "stderr": done.stderr, "exit_code": done.returncode}
     result = Result(ticket=f"T{len(state.mail)}", outcome=Outcome.EXITED, **streams)
     mail = Mail(id=result.ticket, sender="G", to="A", verb="RESULT", spec=spec, result=result)
@@ -89,6 +91,42 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(folder):
     (folder / "hide" / "files.csv").write_bytes(text.encode())
     query = "SELECT avg(ring_no) AS n, max(_1st_seen) AS a, min(_1st_seen_) AS b FROM files_"
     assert looked(asked(folder), {"sql": query}).mail[-1].result.stdout == "n: 5.0, a: z, b: v\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "query", "printed"),
+    [
+        ("t.csv", "n\n9\n100\nNA\n20\n", "avg(n) AS x FROM t", "43.0"),
+        ("t.csv", "n\n9\n100\n1e-05\n", "max(n) AS x FROM t", "100"),
+        ("t.csv", 'n\n"1,200.00"\n300\n', "sum(n) AS x FROM t", "1500"),
+        ("t.csv", "a;n\nx;1,5\ny;2\n", "sum(n) AS x FROM t", "3.5"),
+        ("t.tsv", "\tn\tm\n0\t100\t1\n1\t200\t2\n", "sum(n) AS x FROM t", "300"),
+        ("t.csv", "a,1\nb,2\nc,3\n", "sum(column2) AS x FROM t", "6"),
+        ("t.csv", "a,2025\nb,2\n", "sum(_2025) AS x FROM t", "2"),
+        ("t.csv", "long heading," * 30 + "n\n" + "," * 30 + "7\n", "n AS x FROM t", "7"),
+        ("t.csv", "caf\xe9,n\na,9\n", "sum(n) AS x FROM t", "9"),
+        ("order.csv", "group\nred\n", "group_ AS x FROM order_", "red"),
+    ],
+    ids=range(10),
+)
+def test_a_table_of_any_usual_shape_gives_the_right_figure(folder, name, text, query, printed):
+    (folder / name).write_bytes(text.encode("latin-1"))
+    result = looked(asked(folder), {"sql": f"SELECT {query}"}).mail[-1].result
+    assert (result.stdout, result.stderr) == (f"x: {printed}\n", "")
+
+
+def test_an_answer_from_a_column_that_is_only_mostly_numbers_says_so(folder):
+    (folder / "t.csv").write_text("price\n9\n100\nask\n")
+    state = looked(asked(folder), {"sql": "SELECT min(price) FROM t"})
+    assert "price is compared as text" in judge("100.", state).warnings[0]
+
+
+@pytest.mark.parametrize(("words", "count"), [("worker", 1), ("error", 2), ("2031-01-02 up", 1)])
+def test_a_count_is_of_words_and_not_of_their_parts(folder, words, count):
+    text = "worker KeyError\n2031-01-02T09:30 network up\nterror\nerrors 2031-01-021 up\n"
+    (folder / "a:9.log").write_text(text)
+    result = looked(asked(folder), {"count": words, "in": "."}).mail[-1].result
+    assert result.stdout == f"./a:9.log:{count}\n"
 
 
 def test_a_repository_has_tables_of_its_history(folder):

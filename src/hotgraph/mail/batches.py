@@ -1,6 +1,7 @@
 """Calls that reach the node together share their waits for the disk."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,14 @@ class Batch(msgspec.Struct):
     folders: list[Path] = []
     commits: dict[Mailbox, Commit] = {}
     homeless: Mapping[str, NotFound] = {}
-    error: BaseException | None = None
+    errors: dict[str, BaseException] = {}  # by kind of call, since the others' work is done
+
+    @contextmanager
+    def doing(self, kind: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.errors[kind] = error
 
 
 class Batches:
@@ -39,13 +47,13 @@ class Batches:
     async def deliver(self, stamped: Envelope) -> None:
         """For an envelope with a new id. It is on disk when this returns."""
         (batch := self._open).envelopes.append(stamped)
-        await self._settle(batch)
+        await self._settle(batch, "deliver")
         if error := batch.homeless.get(stamped.id):
             raise error
 
     async def sync(self, folders: Sequence[Path]) -> None:
         (batch := self._open).folders.extend(folders)
-        await self._settle(batch)
+        await self._settle(batch, "sync")
 
     async def commit(
         self, box: Mailbox, handled: Sequence["Letter"], stamped: Sequence[Envelope]
@@ -53,32 +61,32 @@ class Batches:
         """`Post.commit` for a move of this agent's. Those of a batch are committed as one."""
         self.catch_up(box)
         (batch := self._open).commits[box] = Commit(handled, stamped)
-        await self._settle(batch)
+        await self._settle(batch, "commit")
         if box not in batch.commits:
             raise Refused(f"{box.name}'s mail was handled meanwhile; look at it again.")
 
     def catch_up(self, box: Mailbox) -> None:
         """What an agent does next must find its last move made."""
         if box in self._open.commits:
-            self._close()
+            self.close()
 
-    async def _settle(self, batch: Batch) -> None:
+    async def _settle(self, batch: Batch, kind: str) -> None:
         await anyio.lowlevel.cancel_shielded_checkpoint()
         if batch is self._open:
-            self._close()
-        if batch.error:
-            raise batch.error
+            self.close()
+        if kind in batch.errors:
+            raise batch.errors[kind]
 
-    def _close(self) -> None:
+    def close(self) -> None:
         batch, self._open = self._open, Batch()
-        try:
+        with batch.doing("sync"):
             durable.sync(*filter(Path.is_dir, batch.folders))  # its agent may have gone since
-            if batch.envelopes:
+        if batch.envelopes:
+            with batch.doing("deliver"):
                 batch.homeless = self._post.deliver(batch.envelopes)
-            if batch.commits:
+        if batch.commits:
+            with batch.doing("commit"):
                 self._commit(batch.commits)
-        except BaseException as error:
-            batch.error = error
 
     def _commit(self, commits: dict[Mailbox, Commit]) -> None:
         """One whose mail has left the inbox is dropped, and holds up no other."""

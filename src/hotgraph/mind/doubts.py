@@ -164,7 +164,7 @@ def _undone(question: str, report: str, commands: str, output: str) -> str:
 
 def _passes_over(report: str, question: str, spec: Spec, result: Result) -> bool:
     """Does it take from the later lines of a ranking, and not only from the first?"""
-    if not re.search(r"\| head\b[^|]*$|\bshortlog\b|^git log|sort -t:", gist(spec.command)):
+    if not re.search(r"\| head\b[^|]*$|\bshortlog\b|^git log| -Hc ", gist(spec.command)):
         return False
     first, _, rest = re.sub(r"(?m)^total.*\n?", "", result.stdout).partition("\n")
     said, top, below = (set(re.findall(r"\w[\w-]*", text)) for text in (report, first, rest))

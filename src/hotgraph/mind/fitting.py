@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hotgraph.base.result import Result
 from hotgraph.mind import looks, reach, survey, wording
-from hotgraph.mind.claims import stands_in, values
+from hotgraph.mind.claims import values
 from hotgraph.mind.prompt_steps import Step, one_of
 from hotgraph.mind.survey import Survey
 
@@ -15,7 +15,7 @@ from hotgraph.mind.survey import Survey
 def suited(asked: str, seen: Survey) -> set[str]:
     """The names of the steps to start with."""
     holders = {line.partition(":")[0] for lines in seen.hits.values() for line in lines}
-    named = {name for name in seen.named_in(asked) if stands_in(name, asked)}
+    named = {*seen.spelled_out_in(asked)}
     about = named or holders | {*seen.named_in(asked)}
     tables = {table.file for table in seen.tables.values()}
     history = ".git/" in seen.names and wording.HISTORY.search(asked)
@@ -23,8 +23,10 @@ def suited(asked: str, seen: Survey) -> set[str]:
         return {"files"}  # the smallest models can't write SQL
     if ".git/" in seen.names and wording.REFS.search(asked):
         return {"git", "run"}
-    if history or about & tables or wording.FILES.search(asked):
+    if history or about & tables:
         return {"sql"}
+    if wording.FILES.search(asked):  # "How many files" may be about what is in them
+        return {"sql", "count"} if holders and wording.COUNTING.search(asked) else {"sql"}
     records = any(map(survey.is_log, about or seen.names))
     if wording.OFTEN.search(asked) and records:
         return {"count"} if wording.WHICH_FILE.search(asked) else {"commonest"}
@@ -44,7 +46,7 @@ def narrowed(step: Step, asked: str, seen: Survey, results: Sequence[Result]) ->
     named = [*seen.named_in(asked)[:8], *reach.host_paths(asked)]
     known = [name for name in (*named, *seen.chosen(asked), *paths[:16]) if name != ".git/"]
     # A search of everything shows where else a word is. Figures are for the file that is meant.
-    meant = [name for name in named if stands_in(name.rstrip("/"), asked)]
+    meant = [*seen.spelled_out_in(asked)[:8], *reach.host_paths(asked)]
     everywhere = step.name == "search" and not seen.is_partial
     choices = {
         "show": known,

@@ -35,12 +35,15 @@ def operand(name: str) -> str:
     return quote(f"./{name}" if name.startswith("-") else name)
 
 
-def _pattern(text: str, joiner: str = "") -> str:
+def _pattern(text: str, joiner: str = "", *, whole: bool = False) -> str:
     """For lines with all the words. `blocked` finds `BLOCK` too, and 404 doesn't find 14040."""
     patterns = []
     for word in text.split():
-        word = re.sub(r"[][\\.*^$+?(){}|]", r"\\\g<0>", root(word) if word.isalpha() else word)
-        patterns.append(re.sub(r"^(?=\d)|(?<=\d)$", r"\\b", word))
+        word = re.sub(r"[][\\.*^$+?(){}|]", r"\\\g<0>", root(word) if word.isalnum() else word)
+        # For a figure, `work` isn't in `network`, though `error` is in `KeyError`.
+        start = "(?-i:(?<![a-z])|(?=[A-Z]))" * (whole and word[0].isalpha())
+        start += r"(?<!\d)" * word[0].isdigit()
+        patterns.append(start + word + r"(?!\d)" * word[-1].isdigit())
     if joiner or len(patterns) == 1:
         return f"-e {quote(joiner.join(patterns))}"
     return f"-e {quote('^' + ''.join(f'(?=.*{pattern})' for pattern in patterns))}"
@@ -61,17 +64,18 @@ def search(text: str, place: str, survey: Survey) -> str:
 
 
 def count(text: str, place: str) -> str:
+    ranked = """awk -F: '{print $NF, $0}' | sort -rn | cut -d' ' -f2-"""
     total = """awk -F: '$NF {print; s+=$NF; n++} END {if (n>1) print "total:" s; exit !n}'"""
-    return f"{_GREP} -Hc {_pattern(text)} {operand(place)} | sort -t: -k2 -rn | {total}"
+    return f"{_GREP} -Hc {_pattern(text, whole=True)} {operand(place)} | {ranked} | {total}"
 
 
 def commonest(text: str, place: str) -> str:
     """A log has no headings to choose a column by, so this gives the top word of each."""
     return (
-        f"{_GREP} -h {'.' if text == ANY else _pattern(text)} {operand(place)} "
+        f"{_GREP} -h {'.' if text == ANY else _pattern(text, whole=True)} {operand(place)} "
         "| awk '{for (n=1; n<=NF && n<=16; n++) print n, $n}' | sort | uniq -c "
         "| sort -k2,2n -k1,1rn "
-        """| awk '!seen[$2]++ {top=$3 ", " $1 " times"} seen[$2]==2 {print top}' | grep ."""
+        """| awk '!seen[$2]++ {print $3 ", " $1 " times"}' | grep ."""
     )
 
 

@@ -15,23 +15,35 @@ _ROWS = {
     "changes": f"{_LOG} --name-only --format='/%h%x09%ad%x09%an' "
     r"""| awk -F'\t' '/^\// {h=substr($1, 2); by=$2 FS $3; next} NF {print h FS $0 FS by}'""",
 }
+MIXED = "is compared as text, since not all of it is numbers"
 # A column is of numbers only if all of it is: `007` and the hash `12e4567` must stay as they are.
-_QUERY = r"""import csv, re, sqlite3, sys
+_QUERY = rf"""import csv, re, sqlite3, sys
 db, sys.tracebacklimit = sqlite3.connect(""), 0
-number = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?)?").fullmatch
-for table, file, columns in zip(*[iter(sys.argv[2:])] * 3):
-    tabs = {"delimiter": "\t", "quoting": csv.QUOTE_NONE} if file.endswith(".tsv") else {}
-    names, lines = columns.split(), csv.reader(open(file, errors="replace", newline=""), **tabs)
-    rows = [[field.strip() for field in row + [""] * len(names)] for row in lines if row]
-    rows = [row[:len(names)] for row in rows[not file.startswith("/"):]]
-    kinds = ["NUMERIC" if all(number(r[n]) for r in rows) else "TEXT" for n in range(len(names))]
-    typed = ",".join(f"`{name}` {kind} COLLATE NOCASE" for name, kind in zip(names, kinds))
-    db.execute(f"CREATE TABLE `{table}` ({typed})")
-    db.executemany(f"INSERT INTO `{table}` VALUES (" + ",".join(["nullif(?, char())"] * len(names))
-                   + ")", rows)
+number = re.compile(r"[-+]?(?!0\d)(\d*\.?\d+|\d\d?\d?(,\d\d\d)+(\.\d+)?)([eE][-+]\d+)?").fullmatch
+blank = re.compile(r"(?i)|-|n/?a|nan|null|none").fullmatch
+for table, file, columns, separator, skip in zip(*[iter(sys.argv[2:])] * 5):
+    names, text = columns.split(), open(file, encoding="utf-8-sig", errors="replace", newline="")
+    quoting = csv.QUOTE_NONE if file.startswith("/") else csv.QUOTE_MINIMAL
+    rows = [*filter(None, csv.reader(text, delimiter=separator, quoting=quoting))][int(skip):]
+    kinds, data = [], []
+    for n, name in enumerate(names):
+        cells = ["".join(row[n:n + 1]).strip() for row in rows]
+        if separator == ";":  # where that parts the cells, a comma is the decimal point
+            cells = [re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for cell in cells]
+        numbers = [bool(number(cell)) for cell in cells if not blank(cell)]
+        if numbers and all(numbers):
+            cells = ["" if blank(cell) else cell.replace(",", "") for cell in cells]
+        elif 2 * sum(numbers) > len(numbers) and name != "hash" and name in sys.argv[1].lower():
+            print(name, "{MIXED}.", file=sys.stderr)
+        kind = "NUMERIC" if numbers and all(numbers) else "TEXT"
+        kinds.append("`%s` %s COLLATE NOCASE" % (name, kind))
+        data.append([cell or None for cell in cells])
+    db.execute("CREATE TABLE `%s` (%s)" % (table, ",".join(kinds)))
+    db.executemany("INSERT INTO `%s` VALUES (%s)" % (table, ",".join("?" * len(names))), zip(*data))
 found = db.execute(sys.argv[1])
 for row in found:
-    print(", ".join(f"{about[0]}: {value}" for about, value in zip(found.description, row)))"""
+    print(", ".join("%s: %s" % (about[0], value) for about, value in zip(found.description, row)))
+"""
 
 
 def command(query: str, survey: Survey) -> str:
@@ -43,6 +55,7 @@ def command(query: str, survey: Survey) -> str:
             file = table.file or f"/tmp/{name}.tsv"
             before += [] if table.file else [f"{_ROWS[name]} >{file}"]
             loaded += [name, operand(file), quote(" ".join(table.columns))]
+            loaded += [quote(table.separator), str(int(table.has_headings))]
     if not loaded:
         raise Invalid(f"The SQL tables are: {', '.join(survey.tables)}. Search the other files.")
     return "; ".join([*before, " ".join(["python3 -Ic", quote(_QUERY), quote(query), *loaded])])
@@ -55,4 +68,4 @@ def gist(line: str) -> str:
         query, *tables = split(arguments) if program else [line]
     except ValueError:  # not of our making
         return line
-    return " ".join([query, *tables[1::3]])
+    return " ".join([query, *tables[1::5]])

@@ -12,26 +12,45 @@ from pathlib import PurePosixPath
 import msgspec
 
 from hotgraph.mind import wording
-from hotgraph.mind.claims import stems
+from hotgraph.mind.claims import stands_in, stems
 from hotgraph.mind.state import Mail, State
 
 # Only files of records are sampled, and no hidden one is searched: the others may hold secrets.
 _LISTING = (
     "exec 2>&-; for level in '.git *' '*/*' '*/*/*'; do ls -dp -- $level; done | head -n 600; "
-    "head -vn2 -- *.[ct]sv */*.[ct]sv *.log */*.log | grep . | cut -c-200 | head -n 300"
+    "head -vn2 -- *.[ct]sv */*.[ct]sv *.log */*.log | grep -a . | cut -c-1000 | head -n 300"
 )
 _HITS = (
     'for word in {}; do echo "==> /$word <=="; '
-    """timeout 1 grep -rIi -m2 --exclude='.*' --exclude-dir='.?*' -Fe "$word" . """
+    """timeout {} grep -rIi -m2 --exclude='.*' --exclude-dir='.?*' -Fe "$word" . """
     "| head -n 3 | cut -c3-200; done"
 )
+SECONDS = 1  # to search for one word
 WHY = "a first look at the folder"
 _NAMES, _SAMPLES, _WORDS = 30, 4, 8  # in a prompt
+_RESERVED = re.compile(  # by SQLite
+    "add|all|alter|and|as|autoincrement|between|case|check|collate|commit|constraint|create|default"
+    "|deferrable|delete|distinct|drop|else|escape|except|exists|foreign|from|group|having|in|index"
+    "|insert|intersect|into|is|isnull|join|limit|not|nothing|notnull|null|on|or|order|primary"
+    "|references|returning|select|set|table|then|to|transaction|union|unique|update|using|values"
+    "|when|where"
+)
 
 
 class Table(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]
     file: str = ""
+    separator: str = "\t"
+    has_headings: bool = False
+
+
+def _table(file: str, line: str) -> Table:
+    separator = "\t" if file.endswith(".tsv") else max(",;", key=line.count)
+    cells = next(csv.reader([line], delimiter=separator))
+    # A year may head a column, but any other number is data.
+    if any(re.fullmatch(r"(?!(?:19|20)\d\d$)-?[\d.]+", cell.strip()) for cell in cells):
+        return Table(tuple(f"column{n + 1}" for n in range(len(cells))), file, separator)
+    return Table(tuple(_identifiers(cells)), file, separator, has_headings=True)
 
 
 def _identifiers(texts: Sequence[str]) -> list[str]:
@@ -39,7 +58,7 @@ def _identifiers(texts: Sequence[str]) -> list[str]:
     names: list[str] = []
     for text in texts:
         name = re.sub(r"^(?=\d|$)", "_", re.sub(r"\W+", "_", text.lower()).strip("_"))
-        while name in names:
+        while name in names or _RESERVED.fullmatch(name):
             name += "_"
         names.append(name)
     return names
@@ -64,9 +83,7 @@ class Survey(msgspec.Struct, frozen=True):
             tables["changes"] = Table(("hash", "path", "changed_at", "changed_by"))
         names = _identifiers([*tables, *(PurePosixPath(file).stem for file in files)])
         for name, file in zip(names[len(tables) :], files, strict=True):
-            dialect = csv.excel_tab if file.endswith(".tsv") else csv.excel
-            headings = next(csv.reader(self.samples[file], dialect))
-            tables[name] = Table(tuple(_identifiers(headings)), file)
+            tables[name] = _table(file, self.samples[file][0])
         return tables
 
     def hits_for(self, text: str) -> list[str]:
@@ -75,11 +92,15 @@ class Survey(msgspec.Struct, frozen=True):
     def named_in(self, text: str) -> list[str]:
         """Those that a text speaks of, as `the invoices` does of `2024/invoice.csv`."""
         words = stems(text)
-        exact = set(re.findall(r"[\w./+-]*\w", text))
+        exact = {word.rstrip("./+-") for word in re.findall(r"[\w./+-]+", text)}
         paths = {name: PurePosixPath(name) for name in self.names if name != ".git/"}
         return [name for name, path in paths.items() if {str(path), path.name} & exact] or [
             name for name, path in paths.items() if (own := stems(path.stem)) and own <= words
         ]
+
+    def spelled_out_in(self, text: str) -> list[str]:
+        """Those whose name, with any ending, is in it."""
+        return [name for name in self.named_in(text) if stands_in(PurePosixPath(name).name, text)]
 
     def chosen(self, question: str) -> list[str]:
         """As many as a prompt has room for, starting with those that the question speaks of."""
@@ -100,7 +121,7 @@ class Survey(msgspec.Struct, frozen=True):
             if not table.file or table.file in lines
         ]
         for name in sampled:
-            lines += [f"==> {name} <==", *self.samples[name]]
+            lines += [f"==> {name} <==", *(line[:200] for line in self.samples[name])]
         # The rarest words tell the most.
         hits = [line for each in sorted(self.hits.values(), key=len) for line in each]
         hits = [line for line in dict.fromkeys(hits) if line.partition(":")[2] not in lines][:6]
@@ -112,7 +133,7 @@ class Survey(msgspec.Struct, frozen=True):
 def command(question: str) -> str:
     roots = list(dict.fromkeys(map(wording.root, wording.subjects(question))))
     words = [word for word in roots if 2 < len(word) < 80][:_WORDS]
-    return f"{_LISTING}; {_HITS.format(shlex.join(words))}"
+    return f"{_LISTING}; {_HITS.format(shlex.join(words), SECONDS)}"
 
 
 def is_log(name: str) -> bool:
@@ -138,7 +159,7 @@ def taken(mail: Sequence[Mail]) -> Survey:
     text = next((m.result.stdout for m in mail if m.result and is_part(m)), "")
     listing, *samples = re.split(r"(?m)^==> (.*) <==$", text)
     pairs = zip(samples[::2], samples[1::2], strict=True)
-    parts = {name: lines.strip().splitlines() for name, lines in pairs if "\0" not in lines}
+    parts = {name: lines.strip("\r\n").splitlines() for name, lines in pairs if "\0" not in lines}
     return Survey(
         tuple(filter(None, listing.split("\n"))),
         {name: lines for name, lines in parts.items() if not name.startswith("/")},

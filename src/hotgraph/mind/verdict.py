@@ -11,6 +11,7 @@ from hotgraph.mail.envelope import ASK
 from hotgraph.mind import survey
 from hotgraph.mind.claims import Source, values
 from hotgraph.mind.doubts import doubts
+from hotgraph.mind.queries import MIXED
 from hotgraph.mind.state import Mail, State, since_asked
 from hotgraph.mind.stumbles import legible, unmatched
 
@@ -114,8 +115,10 @@ def _failure(mail: Sequence[Mail]) -> list[str]:
     if not latest or not (last := latest.result):
         return []
     if last.ok:  # a pipeline's status is that of its last part
-        errors = [line for line in last.stderr.splitlines() if _MISSING.search(line)]
-        return [f"The last command missed a file: {line[:300]}" for line in errors[:1]]
+        errors = [
+            line for line in last.stderr.splitlines() if _MISSING.search(line) or MIXED in line
+        ]
+        return [f"The last command warned: {line[:300]}" for line in errors[:1]]
     if unmatched(latest):
         return ["The last search matched nothing."]
     ending = f"exited {last.exit_code}" if last.outcome is Outcome.EXITED else last.outcome.value

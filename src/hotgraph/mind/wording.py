@@ -58,7 +58,7 @@ _KIND = _any(r"(?:what|which) \w+")
 
 def root(word: str) -> str:
     """What `killer`, `killed` and `kills` share."""
-    return re.sub(r"(?<=[a-z]{4})(?:ing|ed|er|e?s|e)$|(?<=[a-z]{2}[^s])s$", "", word.lower())
+    return re.sub(r"(?<=[a-z]{4})(?:ing|ed|er|e?s|e)$|(?<=\w\w[^s])s$", "", word.lower())
 
 
 def order(question: str) -> str:

@@ -163,11 +163,13 @@ class Supervisor:
         return tree
 
     def remove(self, box: Mailbox) -> dict[str, Path]:
+        self._node.post.batches.close()  # mail that was accepted for it goes with it
         tree = self.stop(box, "it was removed")
         return {each.name: self._node.post.boxes.remove(each) for each in tree}
 
     def rename(self, box: Mailbox, name: str) -> Mailbox:
         _refuse_reserved(box)
+        self._node.post.batches.close()
         # Replies that are on their way carry the old name.
         expecting = any(awaited(t.seen_by(box)[0]) for t in self._agents.open_threads(box))
         at_gate = any(job.request.agent == box.name for job in self._node.gate.jobs.values())
