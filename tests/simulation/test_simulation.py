@@ -91,6 +91,11 @@ def test_work_that_could_be_refused_unnoticed_is_really_done(story, step, count)
 
 
 @pytest.mark.slow
+def test_a_turn_that_a_full_disk_cut_off_is_finished_and_not_taken_again():
+    assert failures(simulate("--replay", 652)) == []
+
+
+@pytest.mark.slow
 def test_hundreds_of_seeds():
     output = simulate("--seeds", 300, "--first", 8)
     assert failures(output) == []

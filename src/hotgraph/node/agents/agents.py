@@ -147,6 +147,8 @@ class Agents:
             with self._node.busy(), self._turns[box.name][1]:
                 async with room:
                     await anyio.lowlevel.checkpoint()
+                    # A full disk may have cut off this same turn, which must not be taken twice.
+                    self._node.post.finish_cut_short()
                     await self._supervised_turn(box, self.thread(thread))
         except Exception as error:
             log.exception("A turn of %s could not be finished", box.name)
