@@ -33,8 +33,9 @@ from hotgraph.sandbox.site import open_site
 async def main(state, target):
     spec = Spec(run="setsid sleep 999 & echo; sleep 999", target=target, **DEFAULT_SIZES)
     plan = make_plan(spec, hidden=[], staged={}, toolchains=[], path=[])
+    once = iter([b"running\n"])  # a shell that outlives its child by a moment prints `Killed`
     async def say(*_):
-        os.write(1, b"running\n")
+        os.write(1, next(once, b""))
     async with open_site(pathlib.Path(state)) as site, site.resident("T", plan) as resident:
         ending = await resident.run(spec.argv, env={}, cwd="", timeout=99, stdin=None, output=say)
     os.write(1, ending.outcome.encode())
