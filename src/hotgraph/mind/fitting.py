@@ -1,7 +1,7 @@
 """Which looks fit a question about a surveyed folder, and what their fields may hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -37,25 +37,30 @@ def suited(asked: str, seen: Survey) -> set[str]:
     return {"search", "show"}
 
 
-def narrowed(step: Step, asked: str, seen: Survey, results: Sequence[Result]) -> Step:
-    """To the names that are known to be there, since a small model misspells them."""
+def choices(asked: str, seen: Survey, results: Sequence[Result]) -> dict[str, list[str]]:
+    """For each field, the names that are known to be there, since a small model misspells them."""
     heard = [asked, *(result.stdout[:4000] for result in results)]
     paths = [v for v in values("\n".join(heard)) if "/" in v or re.search(r"\.[a-z]", v)]
     if not seen.is_partial:
         paths = reach.host_paths(" ".join(paths))
     named = [*seen.named_in(asked)[:8], *reach.host_paths(asked)]
     known = [name for name in (*named, *seen.chosen(asked), *paths[:16]) if name != ".git/"]
-    # A search of everything shows where else a word is. Figures are for the file that is meant.
-    meant = [*seen.spelled_out_in(asked)[:8], *reach.host_paths(asked)]
-    everywhere = step.name == "search" and not seen.is_partial
-    choices = {
-        "show": known,
-        "in": [".", *reach.host_paths(asked)] if everywhere else meant or ["."],
-    }
     found = [word for word in wording.conditions(asked) if seen.hits_for(word)]
-    choices["commonest"] = [*found, " ".join(found)] if found else [looks.ANY]
-    choices["files"] = [order] if (order := wording.order(asked)) else []
+    meant = [*seen.spelled_out_in(asked)[:8], *reach.host_paths(asked)] or ["."]
+    return {
+        "show": known,
+        # A search of everything shows where else a word is. Figures are for the file that is meant.
+        "in": meant,
+        "search in": meant if seen.is_partial else [".", *reach.host_paths(asked)],
+        "commonest": [*found, " ".join(found)] if found else [looks.ANY],
+        "files": [order] if (order := wording.order(asked)) else [],
+    }
+
+
+def narrowed(step: Step, choices: Mapping[str, list[str]]) -> Step:
     # A lead has narrowed `show` already.
     free = [key for key, shape in step.fields.items() if key == "files" or "enum" not in shape]
-    fields = {key: one_of(choices[key]) for key in free if choices.get(key)}
-    return replace(step, fields=step.fields | fields)
+    own = {key: choices.get(f"{step.name} {key}", choices.get(key)) for key in free}
+    return replace(
+        step, fields=step.fields | {key: one_of(each) for key, each in own.items() if each}
+    )

@@ -85,7 +85,8 @@ def favoured(steps: Sequence[Step], state: State) -> list[Step]:
             names &= {*suited, "search", "show"}  # the folder has some of the question's words
     offered = [step for step in steps if step.name in names]
     offered = offered or [step for step in steps if step.name in LOOKS] or list(steps)
-    return [fitting.narrowed(step, asked.body, seen, results) for step in offered]
+    choices = fitting.choices(asked.body, seen, results)
+    return [fitting.narrowed(step, choices) for step in offered]
 
 
 def leads(state: State) -> list[Step]:
