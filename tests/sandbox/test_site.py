@@ -296,6 +296,7 @@ async def test_a_command_that_the_switch_keeps_from_forking_counts_as_killed(sit
     assert ending.outcome is Outcome.KILLED
 
 
+@pytest.mark.usefixtures("site")
 async def test_a_sandbox_works_whichever_descriptors_the_node_holds(tmp_path):
     """It has a few under fixed numbers, and inherits others under the node's own."""
 
