@@ -106,11 +106,11 @@ class Path(pathlib.PosixPath):
 
     def glob(self, pattern):
         first, _, rest = pattern.partition("/")
-        for path in self.iterdir() if self.is_dir() else ():
-            if first == "**" and path.is_dir():
-                yield from path.glob(pattern)
-            elif first != "**" and fnmatchcase(path.name, first):
-                yield from path.glob(rest) if rest else [path]
+        for entry in os.scandir(self) if self.is_dir() else ():
+            if first == "**" and entry.is_dir():
+                yield from (self / entry.name).glob(pattern)
+            elif first != "**" and fnmatchcase(entry.name, first):
+                yield from (self / entry.name).glob(rest) if rest else [self / entry.name]
         if first == "**":
             yield from self.glob(rest)
 

@@ -4,6 +4,7 @@ A call that is missing here fails, since no such path or descriptor really exist
 """
 
 import errno
+import functools
 import io
 import itertools
 import os
@@ -28,6 +29,13 @@ _OWNER = os.geteuid(), os.getegid()
 def like(module, **changes):
     """A stand-in for a module, with all of its other names."""
     return SimpleNamespace(**vars(module) | changes)
+
+
+@functools.cache
+def _status(is_folder, number, links, size, time):
+    mode = stat.S_IFDIR | 0o700 if is_folder else stat.S_IFREG | 0o600
+    fields = mode, number, 1, links, *_OWNER, size, *[int(time)] * 3, *[time] * 3
+    return os.stat_result((*fields, *[int(time * 1e9)] * 3, 4096, -(-size // 512)))
 
 
 class Open:
@@ -149,10 +157,7 @@ class Syscalls:
 
     def stat(self, at, follow_symlinks=True):
         inode = at.find()
-        mode = stat.S_IFDIR | 0o700 if inode.is_folder else stat.S_IFREG | 0o600
-        size, time = len(inode.data), inode.changed
-        fields = mode, inode.number, 1, inode.links, *_OWNER, size, *[int(time)] * 3, *[time] * 3
-        return os.stat_result((*fields, *[int(time * 1e9)] * 3, 4096, -(-size // 512)))
+        return _status(inode.is_folder, inode.number, inode.links, len(inode.data), inode.changed)
 
     def statvfs(self, at):
         return os.statvfs_result((4096, 4096, *[1 << 24] * 6, 0, 255))
