@@ -217,12 +217,12 @@ NOTIFY_SECONDS = 60  # one try
 UNFINISHED_CHANGE_SECONDS = 1800  # the wait for a change's question to end, before it is notified
 NOTIFIED_ITEMS = 5  # items that one notification lists; it counts the rest
 NOTIFIED_BYTES = 1024  # a notification's body, which is less where its service takes less
-NOTIFIED_LENGTH = 400  # characters quoted of a command or a report
+NOTIFIED_LENGTH = 400  # characters quoted of a command or a report; the rest is cut
 
 # Webhooks
 ALERT_BYTES = 256 * KIB  # the body of one request; of a longer one, this much is delivered
 ALERT_FIELDS = 256  # fields of a form; one with more is taken as text
-SUBJECT_LENGTH = 120  # characters in the subject that is taken from an alert
+SUBJECT_LENGTH = 120  # characters in the subject that is taken from an alert; the rest is cut
 ALERTS_A_MINUTE = 1000  # alerts from one token
 ALERT_BACKLOG = 1000  # unhandled envelopes at which an agent takes no more alerts
 REMEMBERED_ALERTS = 1000  # the latest alerts, by whose keys a retry is told
